@@ -10,6 +10,7 @@ from agentrl_lab.algos.supervised import sft_labels
 from agentrl_lab.lm.batch import Batch, micro_batches
 from agentrl_lab.lm.cache import Memory
 from agentrl_lab.lm.lean import is_lean
+from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, position_ids, score_actions, token_log_probs
 from agentrl_lab.lm.menus import Menu
 from agentrl_lab.lm.packing import plant, split_for
@@ -27,6 +28,7 @@ ARCHITECTURES = {
     "llama": LLAMA | {"num_key_value_heads": 2},
     "gemma2": LLAMA | {"sliding_window": 4, "final_logit_softcapping": 2.0},
 }
+DEVICE = choose_device()
 PROMPTS = [[3, 4, 5, 6, 7, 8], [9], [3, 4, 5, 6, 7, 8], [5, 0, 2]] * 3
 
 
@@ -34,12 +36,12 @@ PROMPTS = [[3, 4, 5, 6, 7, 8], [9], [3, 4, 5, 6, 7, 8], [5, 0, 2]] * 3
 def model(request):
     torch.manual_seed(0)
     config = AutoConfig.for_model(request.param, **SHAPE, **ARCHITECTURES[request.param])
-    return AutoModelForCausalLM.from_config(config).eval()
+    return AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
 
 
 def plain_log_probs(model, prompt, reply, temperature):
     """No batch, padding or cache."""
-    logits = model(torch.tensor([prompt + reply])).logits[0, len(prompt) - 1 : -1]
+    logits = model(torch.tensor([prompt + reply], device=DEVICE)).logits[0, len(prompt) - 1 : -1]
     return (logits / temperature).log_softmax(-1)[range(len(reply)), reply].tolist()
 
 
@@ -104,13 +106,14 @@ ROWS = st.lists(st.lists(st.integers(2, 3), min_size=1, max_size=6), min_size=1,
 def test_reading_shared_prefixes_once_gives_the_plain_gradient(model, endings, max_tokens):
     ids = [[5, 6, 7, *ending] for ending in endings]
     actions = [[False] * 3 + [True] + [token == 2 for token in ending[1:]] for ending in endings]
-    batch, weights = Batch.of(ids, model.device, actions), torch.arange(1.0, len(ids) + 1)[:, None]
+    batch, rows = Batch.of(ids, DEVICE, actions), torch.arange(len(ids), device=DEVICE)
+    weights = rows[:, None] + 1.0
     logits = plain_logits(model, batch.ids, batch.attention, batch.actions)
     log_probs = token_log_probs(logits, batch.ids[batch.actions], 1.0)
     plain = (log_probs * weights.expand_as(batch.ids)[batch.actions]).sum()
     ours = sum(
         (score_actions(model, part.ids, part.attention, part.actions)[0] * weights[at[0]]).sum()
-        for at, part in split_for(model, batch, max_tokens, torch.arange(len(ids)))
+        for at, part in split_for(model, batch, max_tokens, rows)
     )
     assert ours.item() == pytest.approx(plain.item(), rel=1e-4)
     first, second = (
@@ -135,15 +138,15 @@ def test_a_reply_longer_than_the_caches_spare_room(model):
 
 
 def test_left_padding_changes_nothing(model):
-    attention = torch.tensor([[False, False, True, True]])
+    attention = torch.tensor([[False, False, True, True]], device=DEVICE)
     assert position_ids(attention)[0, 2:].tolist() == [0, 1]
-    actions = torch.tensor([[False, False, False, True]])
-    padded, _ = score_actions(model, torch.tensor([[0, 0, 5, 6]]), attention, actions)
+    ids = torch.tensor([[0, 0, 5, 6]], device=DEVICE)
+    padded, _ = score_actions(model, ids, attention, actions=ids == 6)
     assert padded[0, 3:].tolist() == pytest.approx(plain_log_probs(model, [5], [6], 1), abs=1e-5)
 
 
 def test_greedy_equals_transformers_generate(model):
-    prompt = torch.tensor([PROMPTS[0]])
+    prompt = torch.tensor([PROMPTS[0]], device=DEVICE)
     theirs = model.generate(prompt, max_new_tokens=8, do_sample=False)[0, 6:].tolist()
     assert sample(model, PROMPTS, Sampling(8, temperature=0), {0})[0].tokens == theirs
 
@@ -178,8 +181,8 @@ def test_an_end_token_that_is_also_the_pad_token_is_learned():
 
 
 def test_a_value_depends_on_the_text_before_its_token_alone(model):
-    critic = Critic(model.base_model, torch.nn.Linear(32, 1))
-    ids = torch.tensor([[3, 4, 5, 6], [3, 4, 9, 6]])
+    critic = Critic(model.base_model, torch.nn.Linear(32, 1, device=DEVICE))
+    ids = torch.tensor([[3, 4, 5, 6], [3, 4, 9, 6]], device=DEVICE)
     values = critic(ids, torch.ones_like(ids, dtype=torch.bool))
     assert torch.isclose(values[0], values[1]).tolist() == [True, True, True, False]
 
