@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agentrl_lab.lm.precision import precision_of
+from agentrl_lab.lm.precision import dtype_of
 
 SPARE_TOKENS = 16
 
@@ -41,7 +41,7 @@ class InPlaceCache:
         layers, heads = model.base_model.layers, model.config.num_key_value_heads
         self.n_rows, self.n_tokens = len(memories), max(memory.n_tokens for memory in memories)
         shape = heads, self.n_tokens + unread + SPARE_TOKENS, layers[0].self_attn.head_dim
-        dtype = getattr(torch, precision_of(model))
+        dtype = dtype_of(model)
         self._room = torch.empty(len(layers), 2, max_rows, *shape, dtype=dtype, device=model.device)
         for row, memory in enumerate(memories):
             start = self.n_tokens - memory.n_tokens

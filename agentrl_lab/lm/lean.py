@@ -9,8 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
-from agentrl_lab.lm.precision import computing
+from agentrl_lab.lm.precision import computing, dtype_of
+
+SHORT = 1024  # tokens, up to which a whole table of attention weights is small
 
 
 def is_lean(model: Any) -> bool:
@@ -42,14 +45,16 @@ def lean_hidden(
         wanted: (rows, wanted), columns of `ids`.
     """
     trunk, rows = model.base_model, torch.arange(len(ids), device=ids.device)[:, None]
+    # Autocast would convert a layer's input anew for each matrix that reads it, and keep each copy.
+    dtype = dtype_of(model)
     with computing(model):
-        x = trunk.embed_tokens(ids)
-        cos, sin = (part[:, :, None] for part in trunk.rotary_emb(x, positions))
+        x = _embed(model, ids)
+        cos, sin = (part[:, :, None].to(dtype) for part in trunk.rotary_emb(x, positions))
         half = sin.shape[-1] // 2
         sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-        mask = None if sees is None else _additive(sees, x)
+        mask = None if sees is None else _additive(sees, dtype)
         for number, layer in enumerate(trunk.layers):
-            attention, h = layer.self_attn, _norm(layer.input_layernorm, x)
+            attention, h = layer.self_attn, _norm(layer.input_layernorm, x).to(dtype)
             keys = _heads(attention, "k", h, cos, sin)
             values = attention.v_proj(h).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
             if cache is not None:
@@ -58,10 +63,10 @@ def lean_hidden(
                 # From here on no token is read by another, so only the wanted ones go on.
                 x, h, cos, sin = (part[rows, wanted] for part in (x, h, cos, sin))
                 earlier = torch.arange(ids.shape[1], device=ids.device) <= wanted[..., None]
-                mask = _additive(earlier if sees is None else sees[rows, wanted], x)
+                mask = _additive(earlier if sees is None else sees[rows, wanted], dtype)
             mixed = _attend(_heads(attention, "q", h, cos, sin), keys, values, mask)
             x = x + attention.o_proj(mixed)
-            x = x + layer.mlp(_norm(layer.post_attention_layernorm, x))
+            x = x + layer.mlp(_norm(layer.post_attention_layernorm, x).to(dtype))
         return _norm(trunk.norm, x if ids.shape[1] > 1 else x[rows, wanted])
 
 
@@ -69,6 +74,14 @@ def to_logits(model: Any, hidden: Tensor) -> Tensor:
     """In the precision that the model computes in."""
     with computing(model):
         return model.get_output_embeddings()(hidden)
+
+
+def _embed(model: Any, ids: Tensor) -> Tensor:
+    table = model.base_model.embed_tokens
+    # Where the head shares the table, a sparse gradient is added into the head's dense one.
+    # That saves making a second table, of zeros but for a few rows.
+    sparse = table.weight is model.get_output_embeddings().weight and ids.is_cpu
+    return functional.embedding(ids, table.weight, table.padding_idx, sparse=sparse)
 
 
 def _heads(attention: Any, part: str, h: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -87,10 +100,25 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) 
         queries = queries.reshape(rows, keys.shape[1], -1, size)
         mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
         return mixed.reshape(rows, 1, -1)
-    mixed = functional.scaled_dot_product_attention(
-        queries, keys, values, mask, is_causal=mask is None, enable_gqa=True
-    )
+    short = keys.shape[2] <= SHORT
+    if values.is_cpu and values.dtype == torch.bfloat16 and mask is not None and short:
+        # PyTorch's fused kernel gains nothing from bfloat16 on a CPU, and plain products do.
+        # Their table of weights is large, so the backward pass computes it again.
+        mixed = checkpoint(_by_products, queries, keys, values, mask, use_reentrant=False)
+    else:
+        mixed = functional.scaled_dot_product_attention(
+            queries, keys, values, mask, is_causal=mask is None, enable_gqa=True
+        )
     return mixed.transpose(1, 2).flatten(2)
+
+
+def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """softmax(Q Kᵀ / √size + mask) V, in the shape of the queries."""
+    rows, heads, tokens, size = queries.shape
+    grouped = (rows, keys.shape[1], -1)
+    scores = (queries * size**-0.5).reshape(*grouped, size) @ keys.mT
+    weights = (scores.view(rows, heads, tokens, -1) + mask).softmax(dim=-1)
+    return (weights.view(*grouped, keys.shape[2]) @ values).view(queries.shape)
 
 
 def _norm(norm: Any, x: Tensor) -> Tensor:
@@ -99,5 +127,5 @@ def _norm(norm: Any, x: Tensor) -> Tensor:
     return (x * scale).to(x.dtype) * norm.weight
 
 
-def _additive(sees: Tensor, like: Tensor) -> Tensor:
-    return like.new_zeros(sees.shape).masked_fill_(~sees, -torch.inf)[:, None]
+def _additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)[:, None]

@@ -2,19 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
+from agentrl_lab.lm.chunks import in_chunks
 from agentrl_lab.lm.lean import is_lean
 from agentrl_lab.lm.menus import restrict
 from agentrl_lab.lm.packing import packed_logits
 from agentrl_lab.lm.precision import computing
-
-CHUNK = 2**21  # logits
 
 
 @exercise("v0_2")
@@ -111,16 +109,6 @@ def score_actions(
         lambda part, tokens: token_log_probs(part, tokens, temperature), logits, ids[actions]
     )
     return log_probs.new_zeros(ids.shape).masked_scatter(actions, log_probs), logits
-
-
-def in_chunks(function: Callable[..., Tensor], logits: Tensor, *more: Tensor) -> Tensor:
-    """Apply a function to a few rows of logits at a time, in float32.
-
-    Its temporary tensors then stay small. Whole, each would take hundreds of megabytes.
-    """
-    rows = max(1, CHUNK // logits.shape[-1])
-    chunks = zip(logits.split(rows), *(each.split(rows) for each in more), strict=True)
-    return torch.cat([function(part.float(), *rest) for part, *rest in chunks])
 
 
 def plain_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -> Tensor:

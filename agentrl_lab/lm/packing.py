@@ -102,8 +102,11 @@ def packed_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -
         pad([list(each) or [0] for each in columns], ids.device),
     )
     flat = torch.tensor([row * hidden.shape[1] + n for row, n in places], device=ids.device)
+    hidden = hidden.flatten(0, 1)
     distinct, repeats = flat.unique(return_inverse=True)
-    return to_logits(model, hidden.flatten(0, 1).index_select(0, distinct)).index_select(0, repeats)
+    if len(distinct) > 0.8 * len(flat):  # too few repeats to repay a copy of all the logits
+        return to_logits(model, hidden.index_select(0, flat))
+    return to_logits(model, hidden.index_select(0, distinct)).index_select(0, repeats)
 
 
 def _sees(trees: Sequence[Tree], width: int) -> Tensor:

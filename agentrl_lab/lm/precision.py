@@ -38,6 +38,10 @@ def precision_of(model: Any) -> Precision:
     return getattr(model.base_model, "agentrl_lab_precision", "float32")
 
 
+def dtype_of(model: Any) -> torch.dtype:
+    return getattr(torch, precision_of(model))
+
+
 def computing(model: Any) -> AbstractContextManager[Any]:
     """Run a model's forward pass within this."""
     if precision_of(model) == "bfloat16":

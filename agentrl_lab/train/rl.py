@@ -20,7 +20,8 @@ from agentrl_lab.algos.preferences import win_rate
 from agentrl_lab.algos.tokens import loss_weights, token_rewards
 from agentrl_lab.envs.choice import choose_env
 from agentrl_lab.lm.batch import Batch
-from agentrl_lab.lm.logprobs import in_chunks, token_entropy
+from agentrl_lab.lm.chunks import in_chunks
+from agentrl_lab.lm.logprobs import token_entropy
 from agentrl_lab.lm.packing import split_for
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.rollout.trajectory import Episode, as_records, pass_rates, summarise
