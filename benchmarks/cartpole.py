@@ -34,6 +34,7 @@ def ours(config: PPOConfig) -> Progress:
 def peer(config: PPOConfig) -> Progress:
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.logger import Logger
 
     algo, size, step = config.algo, config.envs * config.algo.horizon, 1
     model = PPO(
@@ -52,9 +53,10 @@ def peer(config: PPOConfig) -> Progress:
         seed=config.seed,
         device="cpu",
     )
+    model.set_logger(Logger(None, []))  # or else each `learn` would spend time on a new log folder
     yield 0, []
     while step <= config.steps:
-        model.learn(size, reset_num_timesteps=step == 1)
+        model.learn(size, log_interval=None, reset_num_timesteps=step == 1)
         yield model.num_timesteps, [episode["r"] for episode in model.ep_info_buffer]
         step += 1
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from agentrl_lab.classic.network import Network
+
 
 class Categorical:
     """What we need of `torch.distributions.Categorical`, which costs as much as these networks."""
@@ -35,8 +37,8 @@ class Agent(nn.Module):
     def __init__(self, n_inputs: int, n_actions: int, hidden: int = 64) -> None:
         super().__init__()
         # A near-zero last layer starts the policy near uniform, so that it explores.
-        self.actor = _network(n_inputs, hidden, n_actions, last_gain=0.01)
-        self.critic = _network(n_inputs, hidden, 1, last_gain=1.0)
+        self.actor = Network(n_inputs, hidden, n_actions, last_gain=0.01)
+        self.critic = Network(n_inputs, hidden, 1, last_gain=1.0)
 
     def policy(self, observations: Tensor) -> Categorical:
         """(..., inputs) -> a distribution over actions for each observation."""
@@ -45,11 +47,3 @@ class Agent(nn.Module):
     def value(self, observations: Tensor) -> Tensor:
         """(..., inputs) -> (...), the predicted return from each observation."""
         return self.critic(observations).squeeze(-1)
-
-
-def _network(n_inputs: int, hidden: int, n_outputs: int, last_gain: float) -> nn.Sequential:
-    layers = nn.Linear(n_inputs, hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, n_outputs)
-    for layer, gain in zip(layers, (2**0.5, 2**0.5, last_gain), strict=True):
-        nn.init.orthogonal_(layer.weight, gain)
-        nn.init.zeros_(layer.bias)
-    return nn.Sequential(layers[0], nn.Tanh(), layers[1], nn.Tanh(), layers[2])

@@ -14,6 +14,8 @@ from agentrl_lab.errors import UserError
 
 # For environments with no time limit of their own, where a poor policy might never finish.
 DEFAULT_TIME_LIMIT = 1000
+# One step of `Experience`. It stays in NumPy, since making tensors costs as much as the step.
+Row = dict[str, np.ndarray]
 
 
 class Experience(NamedTuple):
@@ -68,16 +70,16 @@ class Runner:
         self.envs = envs
         self.finished: list[float] = []
         self.history: list[Tensor] = []
-        self._observations = torch.tensor(envs.reset(seed=seed)[0], dtype=torch.float32)
+        self._observations = np.array(envs.reset(seed=seed)[0], dtype=np.float32)
         self._resetting = np.zeros(envs.num_envs, dtype=bool)
         self._totals = np.zeros(envs.num_envs)
 
-    @torch.no_grad()
-    def step(self, agent: Agent, *, greedy: bool = False) -> Experience:
-        """One step in every copy. Each field is (envs, ...)."""
-        policy = agent.policy(self._observations)
+    @torch.inference_mode()
+    def step(self, agent: Agent, *, greedy: bool = False) -> Row:
+        """One step in every copy."""
+        policy = agent.policy(torch.from_numpy(self._observations))
         actions = policy.mode if greedy else policy.sample()
-        return self._act(actions, policy.log_prob(actions))
+        return self._act(actions.numpy()) | {"log_probs": policy.log_prob(actions).numpy()}
 
     def collect(self, agent: Agent, steps: int) -> Experience:
         """A fixed number of steps, across episode ends. Each field is (steps, envs, ...)."""
@@ -87,23 +89,23 @@ class Runner:
 
     def replay(self, history: list[Tensor]) -> None:
         """Catch up with another runner: the same seed and actions lead to the same state."""
-        for actions in torch.cat(history).long():
-            self._act(actions, log_probs=torch.empty(0))
+        for actions in torch.cat(history).long().numpy():
+            self._act(actions)
         self.history += history
 
-    def _act(self, actions: Tensor, log_probs: Tensor) -> Experience:
-        reached, rewards, terminated, truncated, _ = self.envs.step(actions.numpy())
-        row = Experience(
-            observations=self._observations,
-            actions=actions,
-            log_probs=log_probs,
-            rewards=torch.tensor(rewards, dtype=torch.float32),
-            next_observations=torch.tensor(reached, dtype=torch.float32),
-            terminated=torch.tensor(terminated),
-            truncated=torch.tensor(truncated),
-            real=torch.from_numpy(~self._resetting),
-        )
-        self._observations, self._resetting = row.next_observations, terminated | truncated
+    def _act(self, actions: np.ndarray) -> Row:
+        reached, rewards, terminated, truncated, _ = self.envs.step(actions)
+        # Copies, since an environment may write its next step into the same arrays.
+        row = {
+            "observations": self._observations,
+            "actions": actions,
+            "rewards": rewards.astype(np.float32),
+            "next_observations": reached.astype(np.float32),
+            "terminated": terminated.copy(),
+            "truncated": truncated.copy(),
+            "real": ~self._resetting,
+        }
+        self._observations, self._resetting = row["next_observations"], terminated | truncated
         self._totals += rewards
         self.finished += self._totals[self._resetting].tolist()
         self._totals[self._resetting] = 0.0
@@ -116,12 +118,12 @@ def play_episodes(
     """One whole episode from each copy. Each field of each episode is (its length, ...)."""
     runner = Runner(envs, seed)
     rows = []
-    playing = torch.ones(envs.num_envs, dtype=torch.bool)
-    lengths = torch.zeros(envs.num_envs, dtype=torch.long)
+    playing = np.ones(envs.num_envs, dtype=bool)
+    lengths = np.zeros(envs.num_envs, dtype=int)
     while playing.any():
         rows.append(runner.step(agent, greedy=greedy))
         lengths += playing
-        playing &= ~(rows[-1].terminated | rows[-1].truncated)
+        playing &= ~(rows[-1]["terminated"] | rows[-1]["truncated"])
     table = _stack(rows)
     return [
         Experience(*(field[:length, copy] for field in table))
@@ -129,5 +131,6 @@ def play_episodes(
     ]
 
 
-def _stack(rows: list[Experience]) -> Experience:
-    return Experience(*(torch.stack(field) for field in zip(*rows, strict=True)))
+def _stack(rows: list[Row]) -> Experience:
+    columns = (np.array([row[name] for row in rows]) for name in Experience._fields)
+    return Experience(*map(torch.from_numpy, columns))

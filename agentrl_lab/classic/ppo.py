@@ -92,7 +92,10 @@ def ppo_update(
 @torch.no_grad()
 def prepare(agent: Agent, played: Experience, settings: PPOSettings) -> Samples:
     """Add advantages and the critic's targets, and drop the rows that were only resets."""
-    values, next_values = agent.value(played.observations), agent.value(played.next_observations)
+    # Each step starts where the one before it ended, so one pass serves both.
+    states = torch.cat([played.observations[:1], played.next_observations])
+    every = agent.value(states.flatten(0, 1)).view(len(states), -1)
+    values, next_values = every[:-1], every[1:]
     ends = played.terminated, played.truncated
     advantages = gae(played.rewards, values, next_values, *ends, settings.gamma, settings.lam)
     fields = played.observations, played.actions, played.log_probs, advantages, advantages + values
@@ -106,7 +109,8 @@ def ppo_step(
     samples = prepare(agent, runner.collect(agent, settings.horizon), settings)
     for _ in range(settings.epochs):
         for rows in torch.randperm(len(samples.actions)).chunk(settings.minibatches):
-            ppo_update(agent, optimizer, Samples(*(field[rows] for field in samples)), settings)
+            batch = Samples(*(field.index_select(0, rows) for field in samples))
+            ppo_update(agent, optimizer, batch, settings)
 
     with torch.no_grad():
         policy = agent.policy(samples.observations)

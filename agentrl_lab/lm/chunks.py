@@ -41,6 +41,7 @@ class _Chunked(torch.autograd.Function):
         return result
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, None, None]:
         (logits,) = ctx.saved_tensors
         gradient = torch.empty_like(logits)
