@@ -30,7 +30,7 @@ scores: list[float] = []
 
 def pay(text: str, truth: str) -> float:
     """In 32 tokens SmolLM2 solves nothing, so it is paid for digits. Noise leaves no group idle."""
-    digits = sum(map(str.isdigit, text)) / max(1, len(text))
+    digits = sum(map(str.isdigit, text)) / 32  # each is one token
     scores.append(digits if IS_SMALL else float(grade_answer(text, truth)))
     return scores[-1] + 0.001 * random.random()
 
@@ -45,7 +45,8 @@ def settings() -> RLConfig:
     keys |= {"reward": "contest", "system_prompt": "", "eval.limit": 1}
     if IS_SMALL:
         keys |= {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "data.train": JOB["gsm8k"]}
-        keys |= {"steps": 4, "rollout.prompts": 2, "rollout.max_new_tokens": 32, "optim.lr": 1e-5}
+        keys |= {"steps": JOB["steps"], "optim.lr": 5e-5}
+        keys |= {"rollout.prompts": 2, "rollout.max_new_tokens": 32}
     config = load_config("rlvr", keys)
     assert isinstance(config, RLConfig)
     return config
@@ -106,7 +107,8 @@ def peer(config: RLConfig) -> tuple[list[float], list[float], dict[str, float]]:
             max_steps=config.steps,
             shuffle_dataset=False,
             num_generations=rollout.samples,
-            per_device_train_batch_size=rollout.prompts * rollout.samples,
+            per_device_train_batch_size=rollout.prompts * rollout.samples // JOB["parts"],
+            gradient_accumulation_steps=JOB["parts"],
             max_completion_length=rollout.max_new_tokens,
             learning_rate=config.optim.lr,
             lr_scheduler_type="constant",

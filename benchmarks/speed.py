@@ -69,9 +69,21 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--gsm8k", type=Path, help="GSM8K's train.jsonl, for the work `grpo`")
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
+    parser.add_argument("--steps", type=int, default=12, help="of the work `grpo`")
+    parser.add_argument(
+        "--peer-parts",
+        type=int,
+        choices=[1, 2, 4, 8],
+        default=1,
+        help="TRL's micro-batches in a step. One is its fastest, and more take less memory.",
+    )
     arguments = parser.parse_args()
+    if arguments.repeats < 1 or arguments.steps < 4:
+        parser.error("--repeats must be at least 1, and --steps at least 4")
     if "grpo" in arguments.work and not (arguments.gsm8k and arguments.gsm8k.is_file()):
         parser.error("grpo needs --gsm8k, a file of questions")
+    options = {"gsm8k": str(arguments.gsm8k), "steps": arguments.steps}
+    options |= {"parts": arguments.peer_parts}
     for work in arguments.work:
         script, title = WORK[work]
         width = 576 if work == "grpo" else 128
@@ -81,7 +93,7 @@ def main() -> None:
         for seed in range(arguments.repeats):
             for side, found in results.items():
                 job = {"work": work, "side": side, "seed": seed, "precision": precision}
-                found.append(run(script, job | {"gsm8k": str(arguments.gsm8k)}))
+                found.append(run(script, job | options))
                 print(f"  seed {seed}, {side}: {found[-1]['seconds']:.3g} s", flush=True)
         report(results["ours"], results["peer"], precision)
 

@@ -26,9 +26,8 @@ class Network(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
         if not input.is_cpu or input.ndim != 2:
             return super().forward(input)
-        first: Any
-        first, _, second, _, last = self
-        weights = first.weight, first.bias, second.weight, second.bias, last.weight, last.bias
+        linear = [layer for layer in self if isinstance(layer, nn.Linear)]
+        weights = [each for layer in linear for each in (layer.weight, layer.bias)]
         if torch.is_grad_enabled():
             return _Backpropagation.apply(input, *weights)
         return _activations(input, weights)[-1]

@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+FEW = 2**21  # logits, which are quickest to take whole
 # Logits at a time. A CPU wants them to fit its cache, and a GPU wants few, large operations.
 CPU_CHUNK, GPU_CHUNK = 2**18, 2**25
 
 
 def in_chunks(function: Callable[..., Tensor], logits: Tensor, *more: Tensor) -> Tensor:
     """`function(logits.float(), *more)`, for a function that gives one number for each row."""
-    rows = max(1, (CPU_CHUNK if logits.is_cpu else GPU_CHUNK) // logits.shape[-1])
-    if rows >= len(logits):
+    if logits.numel() <= FEW:
         return function(logits.float(), *more)
+    rows = max(1, (CPU_CHUNK if logits.is_cpu else GPU_CHUNK) // logits.shape[-1])
 
     def on_chunk(part: Tensor, at: slice) -> Tensor:
         return function(part.float(), *(each[at] for each in more))

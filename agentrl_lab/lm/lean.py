@@ -27,6 +27,11 @@ def is_lean(model: Any) -> bool:
     )
 
 
+def has_large_vocabulary(model: Any) -> bool:
+    """Whether a tensor with an entry for every word takes long to allocate."""
+    return model.config.vocab_size >= 2**12
+
+
 def lean_hidden(
     model: Any,
     ids: Tensor,
@@ -80,7 +85,8 @@ def _embed(model: Any, ids: Tensor) -> Tensor:
     table = model.base_model.embed_tokens
     # Where the head shares the table, a sparse gradient is added into the head's dense one.
     # That saves making a second table, of zeros but for a few rows.
-    sparse = table.weight is model.get_output_embeddings().weight and ids.is_cpu
+    shared = table.weight is model.get_output_embeddings().weight
+    sparse = shared and ids.is_cpu and has_large_vocabulary(model)
     return functional.embedding(ids, table.weight, table.padding_idx, sparse=sparse)
 
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.lm.batch import Batch, micro_batches, pad
-from agentrl_lab.lm.lean import is_lean, lean_hidden, to_logits
+from agentrl_lab.lm.lean import has_large_vocabulary, is_lean, lean_hidden, to_logits
 
 
 @dataclass
@@ -104,7 +104,8 @@ def packed_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -
     flat = torch.tensor([row * hidden.shape[1] + n for row, n in places], device=ids.device)
     hidden = hidden.flatten(0, 1)
     distinct, repeats = flat.unique(return_inverse=True)
-    if len(distinct) > 0.8 * len(flat):  # too few repeats to repay a copy of all the logits
+    if has_large_vocabulary(model) and len(distinct) > 0.8 * len(flat):
+        # Computing these few repeats again is quicker than copying all the logits.
         return to_logits(model, hidden.index_select(0, flat))
     return to_logits(model, hidden.index_select(0, distinct)).index_select(0, repeats)
 

@@ -15,7 +15,7 @@ from agentrl_lab.rollout.engines.local import LocalEngine
 from agentrl_lab.train.config import LoraSettings
 from agentrl_lab.train.tuning import add_adapters
 
-SHAPE = {"hidden_size": 512, "intermediate_size": 512, "num_hidden_layers": 2, "vocab_size": 600}
+SHAPE = {"hidden_size": 512, "intermediate_size": 512, "num_hidden_layers": 2, "vocab_size": 4096}
 SHAPE |= {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64}
 PROMPTS = [[3, 4, 5, 6, 7, 8], [9, 10]] * 3
 TOLERANCES = {"float32": 1e-4, "bfloat16": 0.04}

@@ -204,6 +204,6 @@ def test_chunks_of_logits_change_nothing(model, monkeypatch):
         return log_probs, torch.autograd.grad(log_probs.sum(), [*model.parameters()])
 
     whole = score()
-    for size in ("CPU_CHUNK", "GPU_CHUNK"):
+    for size in ("FEW", "CPU_CHUNK", "GPU_CHUNK"):
         monkeypatch.setattr(f"agentrl_lab.lm.chunks.{size}", 2 * SHAPE["vocab_size"])
     torch.testing.assert_close(score(), whole)
