@@ -257,6 +257,10 @@ class RLConfig(EnvSettings, ModelConfig):
         return self.algo.critic_lr or 10 * self.optim.lr
 
     @property
+    def chosen_overlong_limit(self) -> int:
+        return self.overlong.limit or self.rollout.max_new_tokens
+
+    @property
     def paid_reward(self) -> str | None:
         """An environment that pays its own rewards is given more only if `reward` changed."""
         return None if self.env_pays and self.reward == "answer" else self.reward
@@ -290,7 +294,7 @@ class RLConfig(EnvSettings, ModelConfig):
         overlong = self.overlong
         if overlong.buffer and not overlong.limit and self.env != "single_turn":
             raise ValueError("with several turns, set overlong.limit: the tokens for an episode")
-        if overlong.buffer > (limit := overlong.limit or self.rollout.max_new_tokens):
+        if overlong.buffer > (limit := self.chosen_overlong_limit):
             raise ValueError(f"overlong.buffer cannot exceed its limit of {limit} tokens")
         return self
 

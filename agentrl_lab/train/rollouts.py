@@ -141,8 +141,7 @@ class Rollouts:
     ) -> list[Episode]:
         episodes = collector.collect(tasks, sampling)
         self.referee.pay(episodes, self.policy.chat)
-        overlong = self.config.overlong
-        limit = overlong.limit or self.config.rollout.max_new_tokens
+        overlong, limit = self.config.overlong, self.config.chosen_overlong_limit
         for episode in (episode for episode in episodes if overlong.buffer and episode.rewards):
             penalty = overlong.factor * overlong_penalty(episode.n_actions, limit, overlong.buffer)
             episode.rewards[-1] += penalty
