@@ -94,7 +94,8 @@ def main() -> None:
             for side, found in results.items():
                 job = {"work": work, "side": side, "seed": seed, "precision": precision}
                 found.append(run(script, job | options))
-                print(f"  seed {seed}, {side}: {found[-1]['seconds']:.3g} s", flush=True)
+                figures = ", ".join(f"{name} {value:.3g}" for name, value in found[-1].items())
+                print(f"  seed {seed}, {side}: {figures}", flush=True)
         report(results["ours"], results["peer"], precision)
 
 
