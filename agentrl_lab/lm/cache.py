@@ -13,7 +13,7 @@ from torch import Tensor
 
 from agentrl_lab.lm.precision import dtype_of
 
-SPARE_TOKENS = 16
+SPARE_TOKENS = 64
 
 
 @dataclass(eq=False)

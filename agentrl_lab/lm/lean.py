@@ -9,11 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
+from agentrl_lab.lm.attention import Mask, attend
 from agentrl_lab.lm.precision import computing, dtype_of
-
-SHORT = 1024  # tokens, up to which a whole table of attention weights is small
 
 
 def is_lean(model: Any) -> bool:
@@ -57,7 +55,7 @@ def lean_hidden(
         cos, sin = (part[:, :, None].to(dtype) for part in trunk.rotary_emb(x, positions))
         half = sin.shape[-1] // 2
         sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-        mask = None if sees is None else _additive(sees, dtype)
+        mask = None if sees is None else Mask(sees, dtype)
         for number, layer in enumerate(trunk.layers):
             attention, h = layer.self_attn, _norm(layer.input_layernorm, x).to(dtype)
             keys = _heads(attention, "k", h, cos, sin)
@@ -68,8 +66,8 @@ def lean_hidden(
                 # From here on no token is read by another, so only the wanted ones go on.
                 x, h, cos, sin = (part[rows, wanted] for part in (x, h, cos, sin))
                 earlier = torch.arange(ids.shape[1], device=ids.device) <= wanted[..., None]
-                mask = _additive(earlier if sees is None else sees[rows, wanted], dtype)
-            mixed = _attend(_heads(attention, "q", h, cos, sin), keys, values, mask)
+                mask = Mask(earlier if sees is None else sees[rows, wanted], dtype)
+            mixed = attend(_heads(attention, "q", h, cos, sin), keys, values, mask)
             x = x + attention.o_proj(mixed)
             x = x + layer.mlp(_norm(layer.post_attention_layernorm, x).to(dtype))
         return _norm(trunk.norm, x if ids.shape[1] > 1 else x[rows, wanted])
@@ -82,11 +80,13 @@ def to_logits(model: Any, hidden: Tensor) -> Tensor:
 
 
 def _embed(model: Any, ids: Tensor) -> Tensor:
-    table = model.base_model.embed_tokens
+    table, head = model.base_model.embed_tokens, model.get_output_embeddings()
     # Where the head shares the table, a sparse gradient is added into the head's dense one.
     # That saves making a second table, of zeros but for a few rows.
-    shared = table.weight is model.get_output_embeddings().weight
-    sparse = shared and ids.is_cpu and has_large_vocabulary(model)
+    sparse = table.weight is head.weight and ids.is_cpu and has_large_vocabulary(model)
+    if sparse and torch.is_grad_enabled():
+        # Autocast now converts the head first, so its gradient comes last and is added to in place.
+        head(table.weight.new_empty(0, table.embedding_dim))
     return functional.embedding(ids, table.weight, table.padding_idx, sparse=sparse)
 
 
@@ -98,40 +98,7 @@ def _heads(attention: Any, part: str, h: Tensor, cos: Tensor, sin: Tensor) -> Te
     return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, dims=-1), sin).transpose(1, 2)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    """(rows, tokens, heads × size). Several query heads may share one of keys and values."""
-    rows, _, tokens, size = queries.shape
-    if tokens == 1:
-        # Heads that share keys pass for several tokens of one head, so the keys are read once.
-        queries = queries.reshape(rows, keys.shape[1], -1, size)
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
-        return mixed.reshape(rows, 1, -1)
-    short = keys.shape[2] <= SHORT
-    if values.is_cpu and values.dtype == torch.bfloat16 and mask is not None and short:
-        # PyTorch's fused kernel gains nothing from bfloat16 on a CPU, and plain products do.
-        # Their table of weights is large, so the backward pass computes it again.
-        mixed = checkpoint(_by_products, queries, keys, values, mask, use_reentrant=False)
-    else:
-        mixed = functional.scaled_dot_product_attention(
-            queries, keys, values, mask, is_causal=mask is None, enable_gqa=True
-        )
-    return mixed.transpose(1, 2).flatten(2)
-
-
-def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    """softmax(Q Kᵀ / √size + mask) V, in the shape of the queries."""
-    rows, heads, tokens, size = queries.shape
-    grouped = (rows, keys.shape[1], -1)
-    scores = (queries * size**-0.5).reshape(*grouped, size) @ keys.mT
-    weights = (scores.view(rows, heads, tokens, -1) + mask).softmax(dim=-1)
-    return (weights.view(*grouped, keys.shape[2]) @ values).view(queries.shape)
-
-
 def _norm(norm: Any, x: Tensor) -> Tensor:
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
     scale = (length.square() / x.shape[-1] + norm.variance_epsilon).rsqrt()
     return (x * scale).to(x.dtype) * norm.weight
-
-
-def _additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)[:, None]

@@ -104,7 +104,8 @@ def score_actions(
         and logits (actions, vocabulary) in the order of `ids[actions]`, perhaps in bfloat16.
     """
     compute = packed_logits if is_lean(model) else plain_logits
-    logits = restrict(compute(model, ids, attention, actions), allowed)
+    with computing(model):  # entered once for all, so that each weight is converted once
+        logits = restrict(compute(model, ids, attention, actions), allowed)
     log_probs = in_chunks(
         lambda part, tokens: token_log_probs(part, tokens, temperature), logits, ids[actions]
     )
