@@ -15,15 +15,23 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.lm.cache import InPlaceCache, Memory
 from agentrl_lab.lm.lean import is_lean, lean_hidden, to_logits
 from agentrl_lab.lm.logprobs import last_logits, position_ids
+from agentrl_lab.lm.precision import dtype_of
+from agentrl_lab.lm.tiles import Tiles, as_usual, tiles_pay
 
 
 class Decoder:
     """Reads the texts at once. After that `logits` is (texts, vocabulary), for their next token."""
 
     def __init__(
-        self, model: Any, texts: Sequence[Sequence[int]], memories: Sequence[Memory | None]
+        self,
+        model: Any,
+        texts: Sequence[Sequence[int]],
+        memories: Sequence[Memory | None],
+        expected_tokens: int = 0,
     ) -> None:
         self.model, self._lean = model, is_lean(model)
+        tiled = self._lean and tiles_pay(model, expected_tokens)
+        self._apply = Tiles(dtype_of(model)) if tiled else as_usual
         known = [memory or Memory() for memory in memories]
         keys = [(memory.n_tokens, *text) for text, memory in zip(texts, known, strict=True)]
         firsts, self._rows = _distinct(keys)
@@ -71,8 +79,8 @@ class Decoder:
             # Padding sees itself, since attending to nothing gives NaN.
             sees = (attention.bool()[:, None] & (columns <= own)) | (columns == own)
             last = torch.full_like(ids[:, :1], count - 1)
-            hidden = lean_hidden(self.model, ids, positions, sees, last, self._cache)
-            logits = to_logits(self.model, hidden).float()
+            hidden = lean_hidden(self.model, ids, positions, sees, last, self._cache, self._apply)
+            logits = to_logits(self.model, hidden, self._apply).float()
         else:
             inputs = {"input_ids": ids, "attention_mask": attention, "position_ids": positions}
             logits, self._cache = last_logits(

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from agentrl_lab.lm.attention import Mask, attend
 from agentrl_lab.lm.precision import computing, dtype_of
+from agentrl_lab.lm.tiles import Apply, as_usual
 
 
 def is_lean(model: Any) -> bool:
@@ -37,6 +38,7 @@ def lean_hidden(
     sees: Tensor | None,
     wanted: Tensor,
     cache: Any = None,
+    apply: Apply = as_usual,
 ) -> Tensor:
     """The last hidden states, (rows, wanted, width), from which `lm_head` makes logits.
 
@@ -46,6 +48,7 @@ def lean_hidden(
         sees: (rows, tokens, cached + tokens) bool, true where a token may attend. Each must see
             something. None means that each sees itself and all before it, with nothing cached.
         wanted: (rows, wanted), columns of `ids`.
+        apply: runs a linear layer on its input.
     """
     trunk, rows = model.base_model, torch.arange(len(ids), device=ids.device)[:, None]
     # Autocast would convert a layer's input anew for each matrix that reads it, and keep each copy.
@@ -58,8 +61,9 @@ def lean_hidden(
         mask = None if sees is None else Mask(sees, dtype)
         for number, layer in enumerate(trunk.layers):
             attention, h = layer.self_attn, _norm(layer.input_layernorm, x).to(dtype)
-            keys = _heads(attention, "k", h, cos, sin)
-            values = attention.v_proj(h).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
+            keys = _heads(attention, "k", apply(attention.k_proj, h), cos, sin)
+            values = apply(attention.v_proj, h).unflatten(-1, (-1, attention.head_dim))
+            values = values.transpose(1, 2)
             if cache is not None:
                 keys, values = cache.update(keys, values, number)
             if layer is trunk.layers[-1] and ids.shape[1] > 1:
@@ -67,16 +71,18 @@ def lean_hidden(
                 x, h, cos, sin = (part[rows, wanted] for part in (x, h, cos, sin))
                 earlier = torch.arange(ids.shape[1], device=ids.device) <= wanted[..., None]
                 mask = Mask(earlier if sees is None else sees[rows, wanted], dtype)
-            mixed = attend(_heads(attention, "q", h, cos, sin), keys, values, mask)
-            x = x + attention.o_proj(mixed)
-            x = x + layer.mlp(_norm(layer.post_attention_layernorm, x).to(dtype))
+            queries = _heads(attention, "q", apply(attention.q_proj, h), cos, sin)
+            x = x + apply(attention.o_proj, attend(queries, keys, values, mask))
+            mlp, h = layer.mlp, _norm(layer.post_attention_layernorm, x).to(dtype)
+            gated = mlp.act_fn(apply(mlp.gate_proj, h)) * apply(mlp.up_proj, h)
+            x = x + apply(mlp.down_proj, gated)
         return _norm(trunk.norm, x if ids.shape[1] > 1 else x[rows, wanted])
 
 
-def to_logits(model: Any, hidden: Tensor) -> Tensor:
+def to_logits(model: Any, hidden: Tensor, apply: Apply = as_usual) -> Tensor:
     """In the precision that the model computes in."""
     with computing(model):
-        return model.get_output_embeddings()(hidden)
+        return apply(model.get_output_embeddings(), hidden)
 
 
 def _embed(model: Any, ids: Tensor) -> Tensor:
@@ -90,9 +96,9 @@ def _embed(model: Any, ids: Tensor) -> Tensor:
     return functional.embedding(ids, table.weight, table.padding_idx, sparse=sparse)
 
 
-def _heads(attention: Any, part: str, h: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _heads(attention: Any, part: str, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Queries or keys, (rows, heads, tokens, size), rotated by their positions."""
-    x = getattr(attention, f"{part}_proj")(h).unflatten(-1, (-1, attention.head_dim))
+    x = x.unflatten(-1, (-1, attention.head_dim))
     if norm := getattr(attention, f"{part}_norm", None):
         x = _norm(norm, x)
     return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, dims=-1), sin).transpose(1, 2)

@@ -121,7 +121,8 @@ def sample(
         return completions
 
     texts = [[*request.tokens, *reply.tokens] for request, reply in writing]
-    decoder = Decoder(model, texts, [request.memory for request, _ in writing])
+    expected = 0 if all(request.menu for request, _ in writing) else sampling.max_new_tokens
+    decoder = Decoder(model, texts, [request.memory for request, _ in writing], expected)
     while writing:
         allowed = [r.menu.allowed(reply.tokens) if r.menu else [] for r, reply in writing]
         logits = restrict(decoder.logits, allowed)

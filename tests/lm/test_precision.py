@@ -11,6 +11,7 @@ from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, score_actions, token_log_probs
 from agentrl_lab.lm.precision import set_precision
 from agentrl_lab.lm.sampling import Request, Sampling
+from agentrl_lab.lm.tiles import REPAID_AFTER
 from agentrl_lab.rollout.engines.local import LocalEngine
 from agentrl_lab.train.config import LoraSettings
 from agentrl_lab.train.tuning import add_adapters
@@ -36,17 +37,18 @@ def gradient(model, log_probs):
     return torch.cat([weight.grad.flatten() for weight in learning])
 
 
+@pytest.mark.parametrize("length", [6, REPAID_AFTER])
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize(("architecture", "rank"), [("llama", 0), ("qwen2", 0), ("qwen3", 4)])
-def test_sampling_and_gradients_follow_the_weights_as_they_change(architecture, rank, precision):
+def test_sampling_and_gradients_follow_the_changing_weights(architecture, rank, precision, length):
     model, tolerance = new_model(architecture, rank), TOLERANCES[precision]
     set_precision(model, precision)
     engine = LocalEngine(model, stop_ids=())
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
     for _ in range(3):
-        replies = engine.generate([Request(prompt) for prompt in PROMPTS], Sampling(6))
+        replies = engine.generate([Request(prompt) for prompt in PROMPTS], Sampling(length))
         rows = [prompt + reply.tokens for prompt, reply in zip(PROMPTS, replies, strict=True)]
-        batch = Batch.of(rows, model.device, [[False] * len(p) + [True] * 6 for p in PROMPTS])
+        batch = Batch.of(rows, model.device, [[False] * len(p) + [True] * length for p in PROMPTS])
         plain = copy.deepcopy(model)
         set_precision(plain, "float32")
         logits = plain_logits(plain, batch.ids, batch.attention, batch.actions)
