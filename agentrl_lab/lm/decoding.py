@@ -5,6 +5,7 @@ Texts that are equal so far share one row of the batch, and part when they diffe
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from agentrl_lab.lm.lean import is_lean, lean_hidden, to_logits
 from agentrl_lab.lm.logprobs import last_logits, position_ids
 from agentrl_lab.lm.precision import dtype_of
 from agentrl_lab.lm.tiles import Tiles, as_usual, tiles_pay
+from agentrl_lab.threads import one_thread
+
+NARROW = 128  # a width up to which one token is too little work to share among threads
 
 
 class Decoder:
@@ -68,7 +72,9 @@ class Decoder:
         sources, ids = torch.tensor(order, device=self.model.device).unbind(dim=1)
         self._cache.reorder_cache(sources)
         self._attention = torch.nn.functional.pad(self._attention[sources], (0, 1), value=1)
-        self._run(ids[:, None])
+        narrow = self._lean and self.model.config.hidden_size <= NARROW
+        with one_thread() if narrow else nullcontext():
+            self._run(ids[:, None])
 
     def _run(self, ids: Tensor) -> None:
         attention, count = self._attention, ids.shape[1]

@@ -1,7 +1,5 @@
 """REINFORCE and PPO on a Gymnasium environment, as a trainer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -12,23 +10,13 @@ from agentrl_lab.classic.experience import Runner, make_envs, new_agent, play_ep
 from agentrl_lab.classic.ppo import ppo_step
 from agentrl_lab.classic.reinforce import reinforce_step
 from agentrl_lab.runs.folder import Run
+from agentrl_lab.threads import one_thread
 from agentrl_lab.train.config import GymConfig, PPOConfig, ReinforceConfig
 from agentrl_lab.train.trainer import Outcome, derive_seed
 
 WEIGHTS = "agent.safetensors"
 # Training seeds are below 2**32, so no training episode starts where a held-out one does.
 EVAL_SEED = 2**40
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Tensors this small gain nothing from threads, which stall badly on a busy machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 class GymTrainer:
