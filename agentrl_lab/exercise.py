@@ -5,9 +5,10 @@ course fills that table with the learner's code. The library itself never touche
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 stand_ins: dict[str, Callable[..., Any]] = {}
 # Every exercise called since this was last cleared, and whose code ran: "yours" or "reference".
 called: dict[str, str] = {}
+# For a stand-in that the course can grade, a function that says whether it passes its tests.
+passes: MutableMapping[Callable[..., Any], Callable[[], bool]] = WeakKeyDictionary()
 
 
 def exercise(lab: str) -> Callable[[Callable[Params, Result]], Callable[Params, Result]]:
@@ -42,6 +45,14 @@ def recording() -> Iterator[dict[str, str]]:
         yield called
     finally:
         called.update(earlier | called)
+
+
+def unchecked() -> list[str]:
+    """The stand-ins in `called` that are not known to do what the library's own code does."""
+    ran = {name: stand_ins[name] for name in called if name in stand_ins}
+    return [
+        name for name, function in ran.items() if not (function in passes and passes[function]())
+    ]
 
 
 def describe_code(calls: Mapping[str, str]) -> str:

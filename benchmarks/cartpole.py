@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 import torch
 
-from agentrl_lab.train.config import PPOConfig
-from agentrl_lab.train.gym import GymTrainer
+from agentrl_lab.classic.settings import PPOConfig
+from agentrl_lab.classic.trainer import GymTrainer
 from agentrl_lab.train.memory import MemoryGauge
 from agentrl_lab.train.resolve import load_config
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import torch
 
+from agentrl_lab.base.splits import load_splits, rows_for_step
 from agentrl_lab.lm.loading import locate
 from agentrl_lab.rewards import Attempt, grade_answer, register_reward
-from agentrl_lab.train.config import RLConfig
+from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.train.config import build_trainer
 from agentrl_lab.train.memory import MemoryGauge
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.train.rl import RLTrainer
-from agentrl_lab.train.splits import load_splits, rows_for_step
 
 JOB = json.loads(sys.argv[1])
 IS_SMALL = JOB["work"] == "grpo"
@@ -53,7 +53,7 @@ def settings() -> RLConfig:
 
 
 def ours(config: RLConfig) -> tuple[list[float], list[float], dict[str, float]]:
-    trainer, lengths, operations = RLTrainer(config, lambda text: None), [], []
+    trainer, lengths, operations = build_trainer(config, lambda text: None), [], []
     ticks = [time.perf_counter()]
     for step in range(1, config.steps + 1):
         outcome = trainer.step(step)

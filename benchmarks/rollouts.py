@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from agentrl_lab.base.splits import rows_for_step
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
+from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.engines.protocol import Engine
-from agentrl_lab.train.config import RLConfig
+from agentrl_lab.train.config import build_trainer
 from agentrl_lab.train.memory import MemoryGauge
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.train.rl import RLTrainer
-from agentrl_lab.train.splits import rows_for_step
 
 STEPS = 5
 
@@ -33,17 +33,17 @@ if __name__ == "__main__":
     job, memory = json.loads(sys.argv[1]), MemoryGauge()
     config = load_config("calculator", {"precision": job["precision"], "device": "cpu"})
     assert isinstance(config, RLConfig)
-    trainer, rollout = RLTrainer(config, lambda text: None), config.rollout
-    collector, sampling = trainer.rollouts.collector, Sampling(rollout.max_new_tokens)
+    trainer, rollout = build_trainer(config, lambda text: None), config.rollout
+    collector, sampling = trainer.collector, Sampling(rollout.max_new_tokens)
     if job["side"] == "peer":
         assert collector.engine
         collector = replace(collector, engine=Forgetful(collector.engine), at_once=1)
     torch.manual_seed(job["seed"])
-    collector.collect(trainer.tasks[:4], sampling)  # to set up the kernels
+    collector.collect(trainer.sources.train[""][:4], sampling)  # to set up the kernels
 
     began, episodes = time.perf_counter(), []
     for step in range(1, STEPS + 1):
-        tasks = rows_for_step(trainer.tasks, rollout.prompts, step, job["seed"])
+        tasks = rows_for_step(trainer.sources.train[""], rollout.prompts, step, job["seed"])
         episodes += collector.collect([t for t in tasks for _ in range(rollout.samples)], sampling)
     figures = {
         "seconds": (time.perf_counter() - began) / STEPS,

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from agentrl_lab.data import as_json
-from agentrl_lab.data.sums import sum_tasks
 from agentrl_lab.runs import Run
+from agentrl_lab.tasks.sums import sum_tasks
 
 # Nothing is learned, so every step does the same work.
 BASE = {"steps": 4, "rollout.prompts": 8, "optim.lr": 1e-12, "eval.limit": 8, "rows": 10_000}

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from agentrl_lab.course.attempts import reset
 from agentrl_lab.course.catalogue import Course
+from agentrl_lab.utils.files import write_text
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -90,3 +91,11 @@ def gsm8k():
     if not folder.is_dir():
         pytest.skip("GSM8K is not in ../shared/data/gsm8k")
     return folder
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Drawing the report takes longer than these runs do."""
+    monkeypatch.setattr(
+        "agentrl_lab.train.stages.write_report", lambda run: write_text(run.report, "")
+    )

@@ -5,6 +5,7 @@ import torch
 
 from agentrl_lab.data import as_json
 from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
 
@@ -76,3 +77,76 @@ def test_dpo(trl, tmp_path):
         examples,
         lambda: theirs(trl, "DPO", trainer, rows, tmp_path, {"beta": 0.1}, ref_model=reference),
     )
+
+
+@pytest.mark.parametrize(
+    ("keys", "settings"),
+    [
+        ({"algo.kl_correction": True}, {"use_bias_correction_kl": True}),
+        ({"algo.kl_correction": False}, {"use_bias_correction_kl": False}),
+        (
+            {
+                "algo.kl_correction": True,
+                "algo.loss": "cispo",
+                "algo.clip_low": 1,
+                "algo.clip_high": 0.1,
+            },
+            {"use_bias_correction_kl": True, "loss_type": "cispo", "epsilon_high": 1.1},
+        ),
+    ],
+    ids=["corrected KL", "plain KL", "CISPO"],
+)
+def test_the_rl_gradient(trl, tmp_path, keys, settings):
+    from datasets import Dataset
+
+    keys = keys | {
+        "algo.kl_coef": 0.5,
+        "algo.epochs": 2,
+        "optim.max_grad_norm": 1e9,
+        "eval.limit": 1,
+    }
+    trainer = build_trainer(load_config("rlvr", keys), print)
+    model, weights = trainer.policy.model, list(trainer.network.parameters())
+
+    def disturb():
+        with torch.no_grad():
+            for weight in weights:
+                weight += 0.004 * torch.randn_like(weight)
+
+    # Twice, so that the reference, the old policy and the new one all differ.
+    disturb()
+    episodes = trainer.rollout(trainer.sources.held_out * 4, Sampling(30))
+    advantages = torch.tensor([1.0, -0.5, 0.25, -2.0])
+    experience = trainer.make_experience(episodes, advantages)
+    disturb()
+    seen = []
+    trainer.optimizer.step = lambda: seen.extend(weight.grad.flatten() for weight in weights)
+    assert trainer.update(experience, torch.arange(4))["clipped"] > 0
+
+    plain = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": "none"}
+    settings = {"beta": 0.5, "loss_type": "dapo", "num_generations": 4} | plain | settings
+    peer = trl.GRPOTrainer(
+        model=model,
+        args=trl.GRPOConfig(str(tmp_path), **settings),
+        reward_funcs=lambda completions, **_: [0.0] * len(completions),
+        train_dataset=Dataset.from_list([{"prompt": "?"}] * 8),
+        processing_class=trainer.policy.chat.tokenizer,
+    )
+    peer.current_gradient_accumulation_steps = 1
+    tokens = experience.rollouts.tokens
+    start = int(tokens.actions[0].long().argmax())
+    inputs = {
+        "prompt_ids": tokens.ids[:, :start],
+        "prompt_mask": tokens.attention[:, :start].long(),
+        "completion_ids": tokens.ids[:, start:],
+        "completion_mask": tokens.actions[:, start:].long(),
+        "advantages": advantages,
+        "old_per_token_logps": experience.old_log_probs[:, start:],
+        "ref_per_token_logps": experience.reference_log_probs[:, start:],
+        "num_items_in_batch": tokens.actions.sum(),
+    }
+    theirs = torch.autograd.grad(peer.compute_loss(model, inputs), weights)
+    gradient = torch.cat(seen)
+    assert (
+        gradient - torch.cat([part.flatten() for part in theirs])
+    ).norm() < 1e-3 * gradient.norm()

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from agentrl_lab.algos.estimators import ESTIMATORS
+from agentrl_lab.base.trainer import derive_seed, measure
 from agentrl_lab.rewards import register_reward
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.train import compare, evaluate, train
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.train.trainer import derive_seed, measure
 
 pytestmark = pytest.mark.slow
 TOKEN_BUDGET = 25_000

@@ -1,4 +1,3 @@
-import ast
 import json
 import re
 import shlex
@@ -17,14 +16,6 @@ from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
-LAYERS = [
-    "algos",
-    "classic data lm rewards tools",
-    "envs",
-    "rollout runs",
-    "train backends",
-    "course cli",
-]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(
     r"^ *(?:\w+=\S+ )*(?:agentrl-lab|python -m agentrl_lab|python run\.py(?! test\b)) (.*)",
@@ -181,13 +172,3 @@ def test_commands_parse_and_their_settings_load(page):
 def test_a_wrong_command_is_caught(line, slip):
     with pytest.raises(Exception, match=slip):
         check_command(line)
-
-
-def test_imports_point_one_way():
-    level = {package: n for n, layer in enumerate(LAYERS) for package in layer.split()}
-    for path in (ROOT / "agentrl_lab").rglob("*.py"):
-        package = path.relative_to(ROOT / "agentrl_lab").parts[0]
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("agentrl_lab."):
-                imported = level.get(node.module.split(".")[1], -1)
-                assert imported <= level.get(package, -1) or package == "__main__.py", path

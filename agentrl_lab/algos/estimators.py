@@ -6,9 +6,9 @@
 4. Whiten over the whole batch, or not.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -19,8 +19,6 @@ from agentrl_lab.algos.groups import (
     leave_one_out_advantages,
 )
 from agentrl_lab.algos.tokens import token_gae, whiten_tokens
-
-EstimatorName = Literal["gae", "reinforce", "reinforce_baseline", "rloo", "group_norm", "dr_grpo"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,8 @@ def estimator_name(name: str) -> str:
     def letters(text: str) -> str:
         return "".join(filter(str.isalpha, text.lower())).replace("reinforcepp", "reinforce")
 
+    if name in ESTIMATORS or re.search(r"[\d:]|\.py$", name):  # a user's own, such as grpo2
+        return name
     for key, estimator in ESTIMATORS.items():
         if letters(name) in (letters(key), letters(estimator.known_as)):
             return key

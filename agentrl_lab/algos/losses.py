@@ -67,6 +67,19 @@ def clipped_policy_loss(
     return -torch.minimum(ratio * advantages, clipped * advantages)
 
 
+def cispo_loss(
+    log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip_low: float, clip_high: float
+) -> Tensor:
+    """CISPO's loss for each action (MiniMax-M1, 2025). All tensors have one shape.
+
+        loss = -stop_gradient(clip(ratio, 1 - clip_low, 1 + clip_high)) × A × log π(a | s)
+
+    PPO gives a clipped action no gradient. Here only the weight is clipped, so each keeps one.
+    """
+    weights = (log_probs - old_log_probs).exp().clamp(1 - clip_low, 1 + clip_high)
+    return -weights.detach() * advantages * log_probs
+
+
 @exercise("v0_3")
 def clipped_value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip: float) -> Tensor:
     """The critic's loss for each action, with nothing to gain from moving further than `clip`.

@@ -14,7 +14,7 @@ from agentrl_lab.algos.losses import clipped_policy_loss
 from agentrl_lab.classic.agent import Agent
 from agentrl_lab.classic.experience import Experience, Runner
 from agentrl_lab.exercise import exercise
-from agentrl_lab.settings import Settings
+from agentrl_lab.utils.settings import Settings
 
 
 class PPOSettings(Settings):

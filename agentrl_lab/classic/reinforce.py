@@ -15,7 +15,7 @@ from agentrl_lab.algos.losses import actor_critic_loss, reinforce_loss
 from agentrl_lab.algos.returns import discounted_returns
 from agentrl_lab.classic.agent import Agent
 from agentrl_lab.classic.experience import Experience, play_episodes
-from agentrl_lab.settings import Settings
+from agentrl_lab.utils.settings import Settings
 
 
 class ReinforceSettings(Settings):

@@ -35,7 +35,7 @@ def export_openrlhf(
     ] = False,
 ) -> None:
     """Write the data, the reward or agent file, and a launch script for OpenRLHF."""
-    from agentrl_lab.backends.openrlhf.export import export
+    from agentrl_lab.train.exporting import export
     from agentrl_lab.train.resolve import parse_overrides
 
     folder = export(
@@ -58,7 +58,6 @@ def openrlhf_cpu(
     install_only: Annotated[bool, typer.Option("--install-only", help="Then stop.")] = False,
 ) -> None:
     """Install the real OpenRLHF, train an export on it with no GPU, and compare with our loop."""
-    from agentrl_lab.backends.openrlhf import cpu
     from agentrl_lab.backends.openrlhf.install import (
         BASELINE,
         VLLM_CPU,
@@ -68,6 +67,7 @@ def openrlhf_cpu(
     )
     from agentrl_lab.runs.report import describe_result
     from agentrl_lab.runs.writer import refuse_if_used
+    from agentrl_lab.train import openrlhf_cpu as cpu
     from agentrl_lab.train import train
 
     config, out = cpu.exported_config(exported), out.expanduser()

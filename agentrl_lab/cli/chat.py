@@ -1,11 +1,9 @@
 """Talk to a model in the terminal, or have a reward model score replies."""
 
 import sys
-import unicodedata
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -14,15 +12,7 @@ from agentrl_lab.cli.models import Target
 from agentrl_lab.cli.training import Mine, learners_code
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message
-
-
-@dataclass(frozen=True)
-class _Tools:
-    """A tool agent's toolbox, the schemas for its template, and its turns for one message."""
-
-    box: Any
-    schemas: list[dict[str, Any]]
-    max_turns: int
+from agentrl_lab.utils.progress import printable
 
 
 def chat(
@@ -42,63 +32,89 @@ def chat(
     """Talk to a run's model or any other, a line a message. /new starts afresh and /quit ends."""
     import torch
 
-    from agentrl_lab.envs.tool_use import fill_prompt
-    from agentrl_lab.lm.loading import is_reward_model
+    from agentrl_lab.envs.registry import ChatTools
+    from agentrl_lab.lm.loading import is_reward_model, load_policy
     from agentrl_lab.lm.sampling import Sampling
-    from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
+    from agentrl_lab.train.checkpoints import model_of
 
-    config = _run_config(target)
-    system = config.get("system_prompt", "") if system is None else system
-    with learners_code() if mine else nullcontext():
-        tools = None
-        if config.get("env") in ("tools", "shop"):
-            limits = ToolSettings(**config["tools"])
-            if config["env"] == "tools":
-                toolbox = Toolbox.load(limits)
-                system, listed = fill_prompt(system, toolbox, config["prompt_fields"])
-            else:  # the shop's system prompt is no template
-                toolbox, listed = Toolbox(_shop(), limits), False
-            tools = _Tools(
-                toolbox, [] if listed else toolbox.schemas, config["rollout"]["max_turns"]
-            )
-        opening: list[Message] = [{"role": "system", "content": system}] if system else []
+    config, sampling = _run_config(target, system), Sampling(max_new_tokens, temperature, top_p)
+    with learners_code() if mine else nullcontext(), model_of(target, _note) as model:
+        rl = config if config and config.kind == "prompts" else None
+        tools = rl.spec.chat_tools(rl) if rl else ChatTools(None, [], system or "")
+        text = tools.system_prompt if tools else ""
+        opening: list[Message] = [{"role": "system", "content": text}] if text else []
         torch.seed() if seed is None else torch.manual_seed(seed)
-        if is_reward_model(target):
-            _score(target, device, opening)
+        if is_reward_model(model):
+            _score(model, device, opening)
+            return
+        # In the precision that the run held its weights in, so that it needs no more memory.
+        held: Any = config.stored if config else "float32"
+        policy = load_policy(model, device, held, stored=held)
+        if tools:
+            _converse(policy, opening, sampling, tools, rl.rollout.max_turns if rl else 1)
         else:
-            _converse(target, device, opening, Sampling(max_new_tokens, temperature, top_p), tools)
+            _play(policy, rl, sampling)
 
 
-def _shop() -> list[Any]:
-    """The tools of a shop in which every other item has run out."""
-    from agentrl_lab.data.orders import GOODS
-    from agentrl_lab.envs.shop import Shop, shop_tools
-
-    _note(f"In stock: {', '.join(GOODS[1::2])}.\nRun out: {', '.join(GOODS[::2])}.")
-    _note(f"Try: Ada wants the {GOODS[0]}, or else the {GOODS[1]}.")
-    return shop_tools(Shop({item: 3 * (n % 2) for n, item in enumerate(GOODS)}))
-
-
-def _run_config(target: str) -> dict[str, Any]:
+def _run_config(target: str, system: str | None) -> Any:
+    """The config of the run that holds this model, if one does."""
     from agentrl_lab.runs import Run
+    from agentrl_lab.train.checkpoints import run_holding, settings_for_use
+    from agentrl_lab.train.resolve import load_config
 
-    folder = Path(target).expanduser()
-    config = Run.open(folder).config if (folder / "config.yaml").is_file() else {}
-    if config and "model" not in config:
+    if not (run := run_holding(target)):
+        return None
+    stored = Run.open(run.path).config
+    if "model" not in stored:
         raise UserError(
-            f"{target} plays {config.get('env')}, and has no language model to talk to."
+            f"{target} plays {stored.get('env')}, and has no language model to talk to."
         )
-    return config
+    prompt = {"system_prompt": system} if system is not None and "env" in stored else {}
+    config: Any = load_config(run.path / "config.yaml", settings_for_use(run) | prompt)
+    return next(iter(config.data_sources().values()))
+
+
+def _play(policy: Any, config: Any, sampling: Any) -> None:
+    """For an environment that leads the conversation itself. Each line typed is a task."""
+    from agentrl_lab.rl.sampler import new_collector
+    from agentrl_lab.rollout.trajectory import as_records
+    from agentrl_lab.runs.transcripts import transcript
+
+    collector = new_collector(config, policy, config.spec.build(config))
+    longest = min(sampling.max_new_tokens, config.rollout.max_new_tokens)
+    _note(
+        f"Each line is played as a task in env={config.env}. Type its query, "
+        "or a whole row as JSON, "
+        'such as {"query": "...", "ground_truth": "..."}. /quit ends.'
+    )
+    for line in (line for line in _lines("task> ") if line != "/new"):
+        try:
+            episodes = collector.collect(
+                [_typed_task(line)], replace(sampling, max_new_tokens=longest)
+            )
+        except UserError as error:
+            _note(f"Error: {error}")
+            continue
+        print(printable(transcript(as_records(episodes)[0])), flush=True)
+
+
+def _typed_task(line: str) -> Any:
+    from agentrl_lab.data import Task, read_rows
+    from agentrl_lab.data.values import unpack
+
+    if isinstance(row := unpack(line), dict):
+        return read_rows([row], "prompts", notify=lambda note: None)[0]
+    return Task(line, "", "your task")
 
 
 def _converse(
-    name: str, device: str, opening: list[Message], sampling: Any, tools: _Tools | None
+    policy: Any, opening: list[Message], sampling: Any, tools: Any, max_turns: int
 ) -> None:
-    from agentrl_lab.lm.loading import load_policy
     from agentrl_lab.lm.sampling import sample
 
-    policy = load_policy(name, device)
-    chat, schemas = policy.chat, tools.schemas if tools else []
+    chat, schemas = policy.chat, tools.schemas
+    if tools.note:
+        _note(tools.note)
     _note("Type a message. /new starts afresh and /quit ends.")
     ids: list[int] = []
     for line in _lines("you> "):
@@ -106,7 +122,7 @@ def _converse(
             ids = []
             continue
         said: list[Message] = [{"role": "user", "content": line}]
-        for _ in range(tools.max_turns if tools else 1):
+        for _ in range(max_turns):
             new = chat.follow_up(said, ids[-1]) if ids else chat.prompt(opening + said, schemas)
             if len(ids) + len(new) + sampling.max_new_tokens > policy.context_length:
                 _note(
@@ -119,13 +135,13 @@ def _converse(
             print(printable(text := chat.text(reply.tokens)), flush=True)
             if not reply.finished:
                 _note("(cut short by --max-new-tokens)")
-            if not (said := _run_calls(text, tools.box) if tools else []):
+            if not (said := _run_calls(text, tools.toolbox) if tools.toolbox else []):
                 break
 
 
 def _run_calls(reply: str, toolbox: Any) -> list[Message]:
     from agentrl_lab.tools.calls import parse_tool_calls
-    from agentrl_lab.waiting import wait_for_all
+    from agentrl_lab.utils.waiting import wait_for_all
 
     (observations,) = wait_for_all([toolbox.run(parse_tool_calls(reply))])
     for observation in observations:
@@ -160,11 +176,4 @@ def _lines(prompt: str) -> Iterator[str]:
 
 
 def _note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey rather than show."""
-    return "".join(
-        repr(c)[1:-1] if unicodedata.category(c) == "Cc" and c not in "\n\t" else c for c in text
-    )
+    print(printable(text), file=sys.stderr, flush=True)

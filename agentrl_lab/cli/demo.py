@@ -10,7 +10,7 @@ import typer
 from agentrl_lab import exercise
 from agentrl_lab.cli.training import Mine, learners_code
 from agentrl_lab.course.catalogue import find_root
-from agentrl_lab.files import unused_path
+from agentrl_lab.utils.files import unused_path
 
 PULLS, SEEDS = 2000, 10
 

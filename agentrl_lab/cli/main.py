@@ -10,8 +10,19 @@ from collections.abc import Callable
 
 import typer
 
-from agentrl_lab.cli import backends, chat, course, demo, models, play, rollouts, training
+from agentrl_lab.cli import (
+    backends,
+    chat,
+    check_env,
+    course,
+    demo,
+    models,
+    play,
+    rollouts,
+    training,
+)
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.progress import printable
 
 app = typer.Typer(
     help="Reinforcement learning for language agents: a course and a library.",
@@ -34,6 +45,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "report": training.report,
     "rollouts": rollouts.rollouts,
     "doctor": training.doctor,
+    "check-env": check_env.check_env,
     "play": play.play,
     "data": training.data,
     "openrlhf-cpu": backends.openrlhf_cpu,
@@ -53,5 +65,5 @@ def main() -> None:
     except (UserError, OSError) as error:
         if os.environ.get("AGENTRL_LAB_DEBUG"):
             raise
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -12,9 +12,10 @@ import typer
 
 from agentrl_lab.cli.training import Mine, Overrides, learners_code
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.progress import printable
 
 if TYPE_CHECKING:
-    from agentrl_lab.train.config import RunConfig
+    from agentrl_lab.base.settings import RunConfig
 
 Target = Annotated[str, typer.Argument(help="A run folder, a model folder, a hub name or tiny.")]
 
@@ -35,19 +36,21 @@ def evaluate(
     from agentrl_lab.train.resolve import parse_overrides
 
     def say(text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
     with learners_code() if mine else nullcontext():
         result = evaluate(target, parse_overrides(overrides or []), recipe=recipe, say=say)
     if as_json:
-        print(json.dumps({"metric": result.metric, "n_eval": result.n_eval, **result.figures}))
+        counts = {"n_eval": result.n_eval} | ({"n_seen": result.n_seen} if result.n_seen else {})
+        print(json.dumps({"metric": result.metric, **counts, **result.figures}))
         return
     score = show_score(result.metric, result.figures[result.metric])
     interval = describe_interval(result.metric, result.figures[result.metric], result.n_eval)
-    print(f"Held-out {result.metric.replace('_', ' ')}: {score} (n = {result.n_eval}{interval})")
+    kind = "Training-set" if result.n_seen else "Held-out"
+    print(f"{kind} {result.metric.replace('_', ' ')}: {score} (n = {result.n_eval}{interval})")
     for name, value in result.figures.items():
         if name != result.metric:
-            print(f"  {name}: {show_score(name, value)}")
+            print(printable(f"  {name}: {show_score(name, value)}"))
 
 
 def compare(

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from agentrl_lab.cli.chat import printable
 from agentrl_lab.cli.training import Mine, learners_code
 from agentrl_lab.errors import UserError, suggest
+from agentrl_lab.utils.progress import printable
 
 if TYPE_CHECKING:
     from agentrl_lab.envs.protocol import Turn
-    from agentrl_lab.envs.werewolf.rules import Event, Move, Question
+    from agentrl_lab.tasks.werewolf.rules import Event, Move, Question
 
 PLAYER = "scripted, sceptic, random, model:NAME, an endpoint's URL, or human"
 Role = Literal["werewolf", "villager", "seer", "witch", "any", "none"]
@@ -40,10 +40,10 @@ def play(
     """Play seven-player werewolf, or measure players against each other."""
     import torch
 
-    from agentrl_lab.data.seeds import FIRST_HELD_OUT
-    from agentrl_lab.envs.werewolf.players import find_players
-    from agentrl_lab.envs.werewolf.rules import SEATS
-    from agentrl_lab.envs.werewolf.table import play_games
+    from agentrl_lab.tasks.werewolf.players import find_players
+    from agentrl_lab.tasks.werewolf.rules import SEATS
+    from agentrl_lab.tasks.werewolf.seeds import FIRST_HELD_OUT
+    from agentrl_lab.tasks.werewolf.table import play_games
     from agentrl_lab.train.resolve import load_config, parse_overrides
 
     keys = parse_overrides(overrides or [])
@@ -96,7 +96,7 @@ class Person:
         self.seat, self.n_read = seat, 0
 
     def move(self, view: Sequence["Event"], question: "Question") -> "Move":
-        from agentrl_lab.envs.werewolf import language
+        from agentrl_lab.tasks.werewolf import language
 
         news = language.news(self.seat, view[self.n_read :], separator="\n")
         self.n_read = len(view)

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from agentrl_lab.cli.chat import printable
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.progress import printable
 
 
 def rollouts(

@@ -83,6 +83,9 @@ def data(
     ] = "prompts",
     column: Annotated[list[str] | None, typer.Option(help="A mapping, as in query=Body.")] = None,
     convert: Annotated[Path | None, typer.Option(help="A Python file with convert(row).")] = None,
+    info: Annotated[
+        bool, typer.Option("--info", help="Also print each task's other columns.")
+    ] = False,
 ) -> None:
     """Print a file's rows as training will see them, as JSON Lines."""
     from agentrl_lab.data import as_json, read_rows
@@ -95,7 +98,7 @@ def data(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON Lines is UTF-8 on every system
     for row in rows:
-        print(json.dumps(as_json(row), ensure_ascii=False))
+        print(json.dumps(as_json(row, info=info), ensure_ascii=False, default=str))
 
 
 def pretrain(

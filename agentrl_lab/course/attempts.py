@@ -8,8 +8,9 @@ from typing import Any
 
 from agentrl_lab.course.catalogue import Exercise
 from agentrl_lab.course.stubs import stub_text
-from agentrl_lab.files import unused_path, write_text
-from agentrl_lab.plugins import load_from_file
+from agentrl_lab.errors import UserError
+from agentrl_lab.utils.files import unused_path, write_text
+from agentrl_lab.utils.plugins import run_file
 
 
 def digest(content: bytes) -> str:
@@ -37,7 +38,9 @@ def is_started(path: Path) -> bool:
 
 def load_attempt(path: Path) -> Callable[..., Any]:
     """The function that has its file's name. Raises UserError, with the line, if it cannot load."""
-    return load_from_file(path, path.stem)
+    if not callable(function := getattr(run_file(path), path.stem, None)):
+        raise UserError(f"{path} must define a function called {path.stem}.")
+    return function
 
 
 def reset(exercise: Exercise) -> Path | None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from agentrl_lab.data.orders import read_shelf
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply
-from agentrl_lab.envs.shop import Shop, shop_env
 from agentrl_lab.envs.single_turn import SEAT
+from agentrl_lab.tasks.shop.env import Shop, shop_env
+from agentrl_lab.tasks.shop.orders import read_shelf
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.demonstrations import answer
 from agentrl_lab.tools.toolbox import ToolSettings
-from agentrl_lab.waiting import settled, wait_for_all
+from agentrl_lab.utils.waiting import settled, wait_for_all
 
 # From the two wishes and the right item, if there is one, to all of a clerk's replies.
 Clerk = Callable[[list[str], str | None], list[str]]

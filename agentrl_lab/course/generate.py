@@ -10,7 +10,7 @@ import sys
 from agentrl_lab.course.attempts import digest
 from agentrl_lab.course.catalogue import Course, marked_functions
 from agentrl_lab.course.stubs import solution_text, stub_text
-from agentrl_lab.files import write_text
+from agentrl_lab.utils.files import write_text
 
 MANIFEST = "labs/stubs.json"
 

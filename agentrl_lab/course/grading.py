@@ -15,7 +15,7 @@ from agentrl_lab import exercise as marks
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Exercise
 from agentrl_lab.errors import UserError
-from agentrl_lab.plugins import describe_failure, run_file
+from agentrl_lab.utils.plugins import describe_failure, run_file
 
 GradedTest = Callable[[Callable[..., Any]], None]
 

@@ -16,11 +16,11 @@ from agentrl_lab.course.hints import next_hint
 from agentrl_lab.course.mine import switch_on
 from agentrl_lab.course.plots import use_course_style
 from agentrl_lab.course.record import fingerprint, record_verdict
-from agentrl_lab.files import unused_path
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.comparison import Comparison
 from agentrl_lab.runs.report import describe_result
 from agentrl_lab.train import compare, train
+from agentrl_lab.utils.files import unused_path
 
 QUICK = "AGENTRL_LAB_QUICK"
 Size = TypeVar("Size")

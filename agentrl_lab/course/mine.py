@@ -6,9 +6,10 @@ from typing import Any
 
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Course, Exercise
+from agentrl_lab.course.record import current_verdict
 from agentrl_lab.errors import UserError
-from agentrl_lab.exercise import stand_ins
-from agentrl_lab.plugins import describe_failure
+from agentrl_lab.exercise import passes, stand_ins
+from agentrl_lab.utils.plugins import describe_failure
 
 
 def switch_on(course: Course) -> None:
@@ -47,4 +48,5 @@ def _stand_in(exercise: Exercise) -> Callable[..., Any]:
             cause = describe_failure(error, exercise.file)
             raise UserError(f"Your {exercise.name} failed. {cause}\n{advice}") from error
 
+    passes[yours] = lambda: current_verdict(exercise).state == "passed"
     return yours

@@ -20,7 +20,7 @@ from nbformat import NotebookNode
 from agentrl_lab.course.attempts import digest, reset
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.lesson import QUICK
-from agentrl_lab.files import write_text
+from agentrl_lab.utils.files import write_text
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 BUILT_FROM = "agentrl_lab_cells"

@@ -9,8 +9,8 @@ from typing import Any
 
 from agentrl_lab.course.attempts import digest, is_started
 from agentrl_lab.course.catalogue import Course, Exercise
-from agentrl_lab.course.grading import Verdict
-from agentrl_lab.files import write_text
+from agentrl_lab.course.grading import Verdict, grade
+from agentrl_lab.utils.files import write_text
 
 GRADING_SECONDS = 120
 
@@ -52,6 +52,14 @@ def verdicts(course: Course) -> dict[str, Verdict]:
             subprocess.run(command, cwd=course.root, capture_output=True, timeout=GRADING_SECONDS)
     unfinished = Verdict("failed", ("Grading did not finish. Run pytest on this lab to see why.",))
     return {name: _recorded(e) or unfinished for name, e in course.exercises.items()}
+
+
+def current_verdict(exercise: Exercise) -> Verdict:
+    """For one exercise, which is graded here if its file has changed since its last grading."""
+    if (verdict := _recorded(exercise)) is None:
+        graded = fingerprint(exercise)
+        record_verdict(exercise, graded, verdict := grade(exercise, exercise.file))
+    return verdict
 
 
 def _recorded(exercise: Exercise) -> Verdict | None:

@@ -10,7 +10,7 @@ from agentrl_lab.course.catalogue import PACKAGE, Course, is_course
 from agentrl_lab.course.generate import generate
 from agentrl_lab.course.material import material_files, material_root
 from agentrl_lab.errors import UserError
-from agentrl_lab.files import write_text
+from agentrl_lab.utils.files import write_text
 
 SOURCE_LINK = re.compile(r"(?<=\]\()\.\./agentrl_lab/([\w./-]+)")
 PYTEST_INI = """\

@@ -115,3 +115,11 @@ def unused_columns(records: list[Record], chosen: Mapping[str, str]) -> list[str
     """The columns that no field reads. One of them may be a part of the question."""
     used = {plain_name(name) for path in chosen.values() for name in (path, path.split(".")[0])}
     return [name for name in column_list(records) if plain_name(name) not in used]
+
+
+def other_columns(record: Record, chosen: Mapping[str, str]) -> dict[str, Any]:
+    """A row's values that no field reads whole."""
+    used = set(map(plain_name, chosen.values()))
+    others = {key: v for key, v in record.values.items() if plain_name(str(key)) not in used}
+    is_our_layout = {"query", "ground_truth"} <= record.values.keys() and list(others) == ["info"]
+    return others["info"] if is_our_layout and isinstance(others["info"], dict) else others

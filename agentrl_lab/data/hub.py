@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from agentrl_lab.data.records import Record
+from agentrl_lab.data.records import Record, python_records
 from agentrl_lab.errors import UserError
 
 HUB_NAME = re.compile(
@@ -39,4 +39,4 @@ def hub_records(name: re.Match[str]) -> list[Record]:
             f"No such file: {name.string}, and it did not load as a hub data set"
             f" (owner/name:subset@split): {error}"
         ) from error
-    return [Record(row, f"{name.string}, row {number}") for number, row in enumerate(rows, start=1)]
+    return python_records(rows, name.string)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from agentrl_lab.data.columns import ABSENT, look_up
+from agentrl_lab.data.columns import ABSENT, look_up, other_columns
 from agentrl_lab.data.records import Record, Tally
 from agentrl_lab.data.rows import Conversation, Preference
 from agentrl_lab.data.tasks import Task
@@ -62,7 +62,8 @@ def build_task(row: Fields) -> Task:
     if chat[-1]["role"] != "user":
         raise UserError(f"a prompt must end with a user message, not a {chat[-1]['role']} one.")
     history = tuple(complete(row, chat)[:-1])
-    return Task(chat[-1]["content"], final_answer(row, answer), row.record.source, history)
+    truth, info = final_answer(row, answer), other_columns(row.record, row.columns)
+    return Task(chat[-1]["content"], truth, row.record.source, history, info)
 
 
 def build_conversation(row: Fields) -> Conversation | None:

@@ -7,7 +7,7 @@ has nothing to teach, such as a pair of equal replies, is skipped and counted.
 """
 
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -16,14 +16,18 @@ from agentrl_lab.data.files import file_records
 from agentrl_lab.data.hub import hub_records, match_hub_name
 from agentrl_lab.data.layouts import Fields, build_conversation, build_preference, build_task
 from agentrl_lab.data.limits import check_row
-from agentrl_lab.data.records import Record, Tally
+from agentrl_lab.data.records import Record, Tally, python_records
 from agentrl_lab.data.rows import Conversation, Preference, Row
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.data.values import is_blank
 from agentrl_lab.errors import UserError, suggest
-from agentrl_lab.plugins import describe_failure, load_from_file
+from agentrl_lab.utils.objects import find_object, is_object
+from agentrl_lab.utils.plugins import describe_users_failure, load_function
+from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.settings import expand_home
 
 Kind = Literal["prompts", "sft", "preferences"]
+Source = str | Path | Iterable[Mapping[str, Any]]
 Convert = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 BUILDERS: dict[str, Callable[[Fields], Row | None]] = {
@@ -43,23 +47,23 @@ class Options(TypedDict, total=False):
 
 def print_to_stderr(line: str) -> None:
     """Keep notices out of standard output, which may be a pipe full of rows."""
-    print(line, file=sys.stderr)
+    print(printable(line), file=sys.stderr)
 
 
 @overload
 def read_rows(
-    source: str | Path, kind: Literal["prompts"], **options: Unpack[Options]
+    source: Source, kind: Literal["prompts"], **options: Unpack[Options]
 ) -> list[Task]: ...
 @overload
 def read_rows(
-    source: str | Path, kind: Literal["sft"], **options: Unpack[Options]
+    source: Source, kind: Literal["sft"], **options: Unpack[Options]
 ) -> list[Conversation]: ...
 @overload
 def read_rows(
-    source: str | Path, kind: Literal["preferences"], **options: Unpack[Options]
+    source: Source, kind: Literal["preferences"], **options: Unpack[Options]
 ) -> list[Preference]: ...
 def read_rows(
-    source: str | Path,
+    source: Source,
     kind: Kind,
     *,
     columns: Mapping[str, str] | None = None,
@@ -70,7 +74,7 @@ def read_rows(
 
     Args:
         source: a JSONL, JSON, CSV, TSV or parquet file, gzipped or not. A string may also be a
-            hub name, `owner/name:subset@split`.
+            hub name, `owner/name:subset@split`. Or rows: a list of dicts, or a `datasets.Dataset`.
         kind: `prompts` gives tasks, `sft` conversations and `preferences` pairs.
         columns: from our field names to the file's columns, with dots for nested values.
         convert: a function, or a Python file that defines `convert(row)`. It turns a raw row into
@@ -82,23 +86,26 @@ def read_rows(
     """
     mapping = columns or {}
     check_names(kind, mapping)
-    function = load_from_file(convert, "convert") if isinstance(convert, str | Path) else convert
+    function = load_function(convert, "convert") if isinstance(convert, str | Path) else convert
     # With `convert`, our names describe its output and say nothing about the file's header.
     expected = [*mapping.values(), *(name for names in FIELDS[kind].values() for name in names)]
 
     tally = Tally()
+    if isinstance(source, str) and is_object(source):
+        source = find_object(source)
+    name = str(source) if isinstance(source, str | Path) else "the rows from Python"
     try:
         records = without_blanks(load_records(source, [] if function else expected, tally), tally)
         if function:
             records = converted(records, function, tally)
         for record in records:
             check_row(record)
-        rows = build_rows(records, source, kind, mapping, tally, notify) if records else []
+        rows = build_rows(records, name, kind, mapping, tally, notify) if records else []
     finally:  # what was skipped often explains an error
         for line in tally.lines():
             notify(line)
     if not rows:
-        raise UserError(f"{source} has no usable rows.")
+        raise UserError(f"{name} has no usable rows.")
     return rows
 
 
@@ -114,11 +121,13 @@ def check_names(kind: str, mapping: Mapping[str, str]) -> None:
             )
 
 
-def load_records(source: str | Path, expected: Collection[str], tally: Tally) -> list[Record]:
-    """The raw rows of a file or of a hub data set."""
+def load_records(source: Source, expected: Collection[str], tally: Tally) -> list[Record]:
+    """The raw rows of a file, of a hub data set or of a Python object."""
+    if not isinstance(source, str | Path):
+        return python_records(source)
     if isinstance(source, str) and (name := match_hub_name(source)):
         return hub_records(name)
-    return file_records(Path(source).expanduser(), expected, tally)
+    return file_records(expand_home(source), expected, tally)
 
 
 def without_blanks(records: list[Record], tally: Tally) -> list[Record]:
@@ -138,9 +147,8 @@ def converted(records: list[Record], convert: Convert, tally: Tally) -> list[Rec
     for record in records:
         try:
             values = convert(record.values)
-        except Exception as error:
-            code = getattr(convert, "__code__", None)
-            failure = describe_failure(error, Path(code.co_filename if code else "the function"))
+        except (Exception, SystemExit) as error:
+            failure = describe_users_failure(error)
             raise UserError(f"{record.source}: convert failed in {failure}") from error
         if values is None:
             tally.add("skipped by convert", record.source)
@@ -155,7 +163,7 @@ def converted(records: list[Record], convert: Convert, tally: Tally) -> list[Rec
 
 def build_rows(
     records: list[Record],
-    source: str | Path,
+    source: str,
     kind: Kind,
     mapping: Mapping[str, str],
     tally: Tally,

@@ -1,8 +1,11 @@
 """What every file format is parsed into, and the count of what is left out on the way."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from agentrl_lab.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,15 @@ class Record:
 
     values: dict[str, Any]
     source: str
+
+
+def python_records(rows: Iterable[Any], name: str = "the rows from Python") -> list[Record]:
+    records = []
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, Mapping):
+            raise UserError(f"{name}, row {number}: a row must be a dict, not {row!r:.60}.")
+        records.append(Record(dict(row), f"{name}, row {number}"))
+    return records
 
 
 class Tally:

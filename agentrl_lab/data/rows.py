@@ -61,11 +61,12 @@ def _task(prompt: list[Message], ground_truth: str, source: str) -> Task:
 Row = Task | Conversation | Preference
 
 
-def as_json(row: Row) -> dict[str, Any]:
+def as_json(row: Row, *, info: bool = False) -> dict[str, Any]:
     """The row as `agentrl-lab data` prints it, which is a layout that `read_rows` reads back."""
     if isinstance(row, Conversation):
         return {"messages": row.messages}
     if isinstance(row, Preference):
         return {"prompt": row.prompt, "chosen": row.chosen, "rejected": row.rejected}
     history = {"history": list(row.history)} if row.history else {}
-    return {"query": row.query, "ground_truth": row.ground_truth, **history}
+    others = {"info": dict(row.info)} if info and row.info else {}
+    return {"query": row.query, "ground_truth": row.ground_truth, **history, **others}

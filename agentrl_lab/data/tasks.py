@@ -1,7 +1,8 @@
-"""A task, and the rule that keeps generated test tasks out of all training."""
+"""A task: one row of the data that RL trains on."""
 
-import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from agentrl_lab.messages import Message
 
@@ -15,17 +16,14 @@ class Task:
         ground_truth: what a reward function compares the reply with.
         source: where the row came from, for error messages.
         history: the messages before the query, such as a system prompt or earlier turns.
+        info: the row's other columns, with their types kept. A group's episodes share it, so do
+            not change it.
+        data_source: with several `sources` in the config, the name of the one that it is from.
     """
 
     query: str
     ground_truth: str
     source: str = ""
     history: tuple[Message, ...] = ()
-
-
-def is_held_out(key: str) -> bool:
-    """Whether the generated problem with this key belongs to the tenth kept for evaluation.
-
-    The split depends on the problem alone, so pretraining and every seed of every run agree on it.
-    """
-    return zlib.crc32(key.encode("utf-8")) % 10 == 0
+    info: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    data_source: str = ""

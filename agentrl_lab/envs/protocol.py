@@ -1,13 +1,13 @@
 """What every environment looks like, from one question to a seven-player game.
 
 An environment deals in text and knows nothing of tokens or models. It has seats, each with its own
-private conversation. The seats that it asks are all played by the policy and form one team.
-Opponents, tools and users live inside the environment.
+private conversation. The seats that it asks are all played by the policy. Other
+opponents, tools and users live inside the environment.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.messages import Message
@@ -35,13 +35,16 @@ class Turn:
     Attributes:
         ask: the seats that must reply now, each with the messages that are new to it.
             Asking nobody ends the episode.
-        reward: what the replies just given earned for the team.
+        reward: what the replies just given earned for every seat.
         scores: figures to log, such as `accuracy`. They are added up over the episode. A score
             `x` that comes with `x/of` is reported as a ratio of the two.
         tools: the schemas to show a seat that is asked for the first time.
         choices: a seat's legal replies, where they can be listed.
         log: public and private events, each with `text` and `seen_by`, for the report to replay.
         dropped: the episode failed through no fault of the policy. It is counted and not used.
+        seat_rewards: what single seats earned on top of `reward`. A seat need not have just
+            replied. Each is compared with the same seat in the group's other episodes.
+        new_context: the asked seats that forget their conversation, and read only these messages.
     """
 
     ask: Mapping[str, Sequence[Message]] = field(default_factory=dict)
@@ -51,10 +54,16 @@ class Turn:
     choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     log: Sequence[dict[str, Any]] = ()
     dropped: bool = False
+    seat_rewards: Mapping[str, float] = field(default_factory=dict)
+    new_context: Collection[str] = ()
 
 
+@runtime_checkable
 class Env(Protocol):
-    """One episode of one task. Make a method async if it waits, so that episodes overlap."""
+    """One episode of one task. Make a method async if it waits, so that episodes overlap.
+
+    It may also have the methods of `Closable` and `PaysAtLimit`.
+    """
 
     def reset(self) -> Turn | Awaitable[Turn]:
         """Begin the episode."""
@@ -62,6 +71,23 @@ class Env(Protocol):
 
     def step(self, replies: Mapping[str, Reply]) -> Turn | Awaitable[Turn]:
         """Take one reply from every seat that was asked."""
+        ...
+
+
+Limit = Literal["turn_limit", "context_limit"]
+
+
+@runtime_checkable
+class PaysAtLimit(Protocol):
+    def on_limit(self, limit: Limit) -> Turn | Awaitable[Turn | None] | None:
+        """A limit has ended the episode. The result's rewards are added to the last turn's."""
+        ...
+
+
+@runtime_checkable
+class Closable(Protocol):
+    def close(self) -> Awaitable[None] | None:
+        """Free what the episode holds. It is called once, however the episode ends."""
         ...
 
 

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply, Turn
+from agentrl_lab.envs.registry import ChatTools, register_env
 from agentrl_lab.messages import Message
-from agentrl_lab.rewards.registry import Attempt, Reward, answer, checked_reward
+from agentrl_lab.rewards.calling import total_reward
+from agentrl_lab.rewards.registry import Attempt, Reward, answer
 
 SEAT = "assistant"
 
@@ -36,9 +38,12 @@ class SingleTurnEnv:
         # Accuracy is logged whatever the reward, so that a reward that drifts from it shows.
         scores = {"accuracy": answer(attempt)} if self.task.ground_truth else {}
         if self.judge:
-            scores["judge"] = checked_reward(self.judge, attempt)
-        reward = checked_reward(self.reward, attempt) if self.reward else 0.0
-        return Turn(reward=reward, scores=scores)
+            scores["judge"] = total_reward(self.judge, attempt)
+        if self.reward is answer and "accuracy" in scores:
+            return Turn(reward=scores["accuracy"], scores=scores)
+        return Turn(
+            reward=total_reward(self.reward, attempt) if self.reward else 0.0, scores=scores
+        )
 
 
 def opening_messages(task: Task, system_prompt: str = "") -> list[Message]:
@@ -47,3 +52,15 @@ def opening_messages(task: Task, system_prompt: str = "") -> list[Message]:
     if system_prompt and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": system_prompt})
     return messages
+
+
+register_env(
+    "single_turn",
+    lambda config: lambda task: SingleTurnEnv(task, None, config.system_prompt),
+    pays=False,
+    reads=("system_prompt",),
+    scores=None,
+    one_turn=True,
+    hidden_state=lambda config: False,
+    chat_tools=lambda config: ChatTools(None, [], config.system_prompt),
+)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import Reply, Turn
+from agentrl_lab.envs.protocol import Closable, MakeEnv, Reply, Turn
+from agentrl_lab.envs.registry import ChatTools, EnvSettings, register_env
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.exercise import exercise
@@ -14,7 +16,9 @@ from agentrl_lab.lm.tool_text import describe_tools
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.answers import grade_answer
 from agentrl_lab.tools.calls import parse_tool_calls
+from agentrl_lab.tools.demonstrations import as_calculator_use, is_worked_solution
 from agentrl_lab.tools.toolbox import FAILURES, Observation, Toolbox
+from agentrl_lab.utils.waiting import settled
 
 ANSWER_FORMAT = "### ANSWER: x ###"
 _FIELD = re.compile(r"\{(\{\w+\})\}|\{([A-Za-z_]\w*)\}")
@@ -57,7 +61,7 @@ class ToolEnv:
         system_prompt: str = "",
         fields: Mapping[str, str] | None = None,
     ) -> None:
-        self.task, self.toolbox = task, toolbox
+        self.task, self.toolbox = task, toolbox.with_state(task)
         system, lists_tools = fill_prompt(system_prompt, toolbox, fields or {})
         self.messages = opening_messages(task, system)
         listed = lists_tools and self.messages[0]["content"] == system
@@ -75,6 +79,21 @@ class ToolEnv:
         turn = tool_turn(text, observations, self.task.ground_truth)
         kinds = Counter(f"tool_errors/{each.failure}" for each in observations if each.failure)
         return replace(turn, scores={**turn.scores, **kinds})
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """This episode's instance of each class of tools, by the name of the class."""
+        return self.toolbox.instances
+
+    def close(self) -> Awaitable[None]:
+        return _all_done(
+            [each.close() for each in self.state.values() if isinstance(each, Closable)]
+        )
+
+
+async def _all_done(pending: list[Any]) -> None:
+    for each in pending:
+        await settled(each)
 
 
 def fill_prompt(template: str, toolbox: Toolbox, own: Mapping[str, str]) -> tuple[str, bool]:
@@ -99,3 +118,37 @@ def fill_prompt(template: str, toolbox: Toolbox, own: Mapping[str, str]) -> tupl
         )
     text = _FIELD.sub(lambda match: match[1] or fields[match[2]], template)
     return text.strip(), not used.isdisjoint({"tools", "tool_names"})
+
+
+def tool_envs(config: EnvSettings) -> MakeEnv:
+    toolbox = Toolbox.load(config.tools)
+    fill_prompt(config.system_prompt, toolbox, config.prompt_fields)  # so a bad field fails early
+    return lambda task: ToolEnv(task, toolbox, config.system_prompt, config.prompt_fields)
+
+
+def _chat_tools(config: EnvSettings) -> ChatTools | None:
+    toolbox = Toolbox.load(config.tools)
+    system, listed = fill_prompt(config.system_prompt, toolbox, config.prompt_fields)
+    return (
+        None if toolbox.classes else ChatTools(toolbox, [] if listed else toolbox.schemas, system)
+    )
+
+
+def _with_calls(messages: list[Message]) -> list[Message]:
+    """A demonstration, with a worked solution's calculations as calls."""
+    *prompt, last = messages
+    is_worked = is_worked_solution(last["content"])
+    return [*prompt, *as_calculator_use(last["content"])] if is_worked else messages
+
+
+register_env(
+    "tools",
+    tool_envs,
+    pays=False,
+    metric="accuracy",
+    reads=("system_prompt", "prompt_fields", "tools"),
+    scores=("accuracy", "tool_calls", "tool_errors"),
+    hidden_state=lambda config: bool(Toolbox.load(config.tools).classes),
+    chat_tools=_chat_tools,
+    demonstration=_with_calls,
+)

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.failures import causes, is_full_disk, is_out_of_memory
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.fitting import refuse_if_too_large, weight_sizes
 from agentrl_lab.lm.precision import Wanted, choose_precision, set_precision
+from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
 
 TINY = Path(__file__).parent / "tiny"
 BUNDLED = {name: TINY.with_name(name) for name in ("tiny", "tiny-sft", "tiny-reward")}

@@ -8,10 +8,10 @@ from typing import Any
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.chunks import in_chunks
-from agentrl_lab.lm.lean import is_lean
+from agentrl_lab.lm.fast.chunks import in_chunks
+from agentrl_lab.lm.fast.lean import is_lean
+from agentrl_lab.lm.fast.packing import packed_logits
 from agentrl_lab.lm.menus import restrict
-from agentrl_lab.lm.packing import packed_logits
 from agentrl_lab.lm.precision import computing
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.cache import Memory
-from agentrl_lab.lm.decoding import Decoder
+from agentrl_lab.lm.fast.cache import Memory
+from agentrl_lab.lm.fast.decoding import Decoder
 from agentrl_lab.lm.logprobs import token_log_probs
 from agentrl_lab.lm.menus import Menu, restrict
 

@@ -64,3 +64,8 @@ def _without_names(stated: str, expected: str) -> tuple[str, str]:
     if theirs and "=" not in stated and not ours:
         return stated, theirs[2]
     return stated, expected
+
+
+def is_matchable(truth: str) -> bool:
+    """False for a truth that no stated answer could equal, such as a whole worked solution."""
+    return len(truth) <= 20 or (len(truth) <= 300 and "\n" not in truth.strip())

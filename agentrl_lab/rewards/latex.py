@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.worker import StartError, Worker
+from agentrl_lab.utils.worker import StartError, Worker
 
 TIME_LIMIT = 0.75  # seconds for one comparison
 _worker = Worker(Path(__file__).with_name("latex_worker.py"))

@@ -1,15 +1,15 @@
-"""Reward functions: what they are given, how a config names them, and checking what they return."""
+"""Reward functions: what they are given, and how a config names them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.messages import Message
-from agentrl_lab.plugins import load_from_file
 from agentrl_lab.rewards.answers import grade_answer
+from agentrl_lab.utils.plugins import is_users_code, load_function
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Attempt:
         truncated: whether a reply was cut short.
         finished: false if a limit on turns or context ended the episode.
         scores: what the environment logged, such as `tool_errors`.
+        env: the episode's environment, which has been closed.
+        all_replies: the model's replies, if the context was replaced and `messages` lacks some.
     """
 
     task: Task
@@ -30,13 +32,15 @@ class Attempt:
     truncated: bool = False
     finished: bool = True
     scores: Mapping[str, float] = field(default_factory=dict)
+    env: Any = field(default=None, repr=False, compare=False)
+    all_replies: Sequence[str] = ()
 
     @property
     def replies(self) -> list[str]:
         """What the model wrote in each turn. Replies in the task's own history are left out."""
         written = [m["content"] for m in self.messages if m["role"] == "assistant"]
         given = sum(m["role"] == "assistant" for m in self.task.history)
-        return written[given:] if len(written) > given else written
+        return list(self.all_replies) or (written[given:] if len(written) > given else written)
 
     @property
     def response(self) -> str:
@@ -44,8 +48,13 @@ class Attempt:
         return next((m["content"] for m in self.messages[::-1] if m["role"] == "assistant"), "")
 
 
-# It returns a total, or a reward for each of the attempt's replies.
-Reward = Callable[[Attempt], float | Sequence[float]]
+class NoReward(Exception):
+    """Raise it in a reward function that cannot score an episode, which is then dropped."""
+
+
+# A total, a reward for each reply, or a dict of one of those, as `reward`, and scores to log.
+Result = float | Sequence[float] | Mapping[str, Any]
+Reward = Callable[[Attempt], Result | Awaitable[Result]]
 AnyReward = TypeVar("AnyReward", bound=Reward)
 _registered: dict[str, Reward] = {}
 
@@ -61,37 +70,12 @@ def is_registered(name: str) -> bool:
 
 
 def find_reward(name: str) -> Reward:
-    """A registered reward, or the function `reward` in a Python file."""
-    if name.endswith(".py"):
-        return load_from_file(name, "reward")
+    """A registered reward, a function from Python, or the function `reward` in a file."""
+    if is_users_code(name):
+        return load_function(name, "reward")
     if name not in _registered:
         raise UserError(f"There is no reward called '{name}'. {suggest(name, _registered)}")
     return _registered[name]
-
-
-def checked_reward(reward: Reward, attempt: Attempt) -> float:
-    """A reward function's total."""
-    return sum(turn_rewards(reward, attempt))
-
-
-def turn_rewards(reward: Reward, attempt: Attempt) -> list[float]:
-    """Call a reward function. One bad value would poison its whole batch, so it stops the run.
-
-    Returns:
-        A reward for each reply, or else a list with only the total.
-    """
-    name = getattr(reward, "__name__", type(reward).__name__)
-    culprit = f"The reward function '{name}' failed on {attempt.task.source or attempt.task.query}"
-    try:
-        result = reward(attempt)
-    except Exception as error:
-        raise UserError(f"{culprit}: {type(error).__name__}: {error}") from error
-    values = result if isinstance(result, list | tuple) else [result]
-    if not all(map(is_finite_number, values)):
-        raise UserError(f"{culprit}: it returned {result!r:.200}, not a finite number.")
-    if values is result and len(values) != len(attempt.replies):
-        raise UserError(f"{culprit}: {len(values)} rewards for {len(attempt.replies)} replies.")
-    return [float(value) for value in values]  # type: ignore[arg-type]
 
 
 def is_finite_number(value: object) -> bool:

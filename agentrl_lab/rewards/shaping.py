@@ -1,12 +1,12 @@
 """Rewards made of several parts, such as `answer + 0.1*format - 0.002*length`."""
 
 import re
-from pathlib import Path
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.rewards.registry import Attempt, register_reward
 from agentrl_lab.tools.calls import parse_tool_calls
+from agentrl_lab.utils.settings import expand_home
 
 _WEIGHT = r"(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?"
 # Names have hyphens in them, so a minus starts a part only before a weight or after a space.
@@ -16,7 +16,7 @@ _PART = re.compile(rf"(?P<minus>-)?\s*(?:(?P<weight>{_WEIGHT})\s*\*\s*)?(?P<name
 
 def parse_reward(text: str) -> dict[str, float]:
     """Each part's name and weight."""
-    if text and "*" not in text and Path(text).expanduser().exists():
+    if text and "*" not in text and expand_home(text).exists():
         return {text: 1.0}  # a path, whatever signs are in it
     weights: dict[str, float] = {}
     for piece in filter(None, map(str.strip, _BETWEEN_PARTS.split(text))):

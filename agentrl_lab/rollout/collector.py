@@ -1,25 +1,22 @@
 """Play many episodes side by side, so that every seat waiting to speak shares one batch."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import Env, MakeEnv, Reply, Turn
+from agentrl_lab.envs.calling import OpenEnvs, call_env, closing_all
+from agentrl_lab.envs.protocol import Env, MakeEnv, PaysAtLimit, Reply, Turn
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.cache import Memory
 from agentrl_lab.lm.chat import Chat
+from agentrl_lab.lm.fast.cache import Memory
 from agentrl_lab.lm.menus import Menu
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
-from agentrl_lab.plugins import describe_failure
-from agentrl_lab.progress import advance_work
-from agentrl_lab.rewards.registry import is_finite_number
 from agentrl_lab.rollout.engines.protocol import Engine
-from agentrl_lab.rollout.trajectory import Episode, Trajectory
-from agentrl_lab.waiting import settled, wait_for_all
+from agentrl_lab.rollout.trajectory import Episode, Trajectory, as_scores
+from agentrl_lab.utils.progress import advance_work
+from agentrl_lab.utils.waiting import wait_for_all
 
 
 @dataclass
@@ -30,6 +27,7 @@ class Game:
         reply_limit: the most tokens in a reply.
         waiting: the seats that owe it a reply, each with its request. Empty once it is over.
         memories: each seat's KV cache.
+        tools: the schemas that each seat was shown, which a new context shows again.
     """
 
     env: Env
@@ -37,6 +35,7 @@ class Game:
     reply_limit: int
     waiting: dict[str, Request] = field(default_factory=dict)
     memories: dict[str, Memory] = field(default_factory=dict)
+    tools: dict[str, Sequence[dict[str, Any]]] = field(default_factory=dict)
 
 
 @exercise("v0_5")
@@ -95,56 +94,67 @@ class Collector:
 
         episodes: list[Episode] = []
         while wave := tasks[len(episodes) : len(episodes) + self.at_once]:
-            games = wait_for_all(self.start(task, sampling) for task in wave)
-            play_together(games, generate, advance)
+            with closing_all() as envs:
+                games = wait_for_all(self.start(task, sampling, envs) for task in wave)
+                play_together(games, generate, advance)
+                wait_for_all(map(self.finish, games))
             episodes += [game.episode for game in games]
             advance_work(len(episodes), len(tasks))
         return episodes
 
-    def start(self, task: Task, sampling: Sampling) -> Awaitable[Game]:
-        """Begin an episode."""
-        with _on_behalf(task, self.make_env):
-            game = Game(self.make_env(task), Episode(task), sampling.max_new_tokens)
-        return self._move(game, game.env.reset)
+    def start(self, task: Task, sampling: Sampling, envs: OpenEnvs) -> Awaitable[Game]:
+        """Begin an episode. Its environment joins `envs`, which the caller must close."""
+        env = envs.make(self.make_env, task)
+        game = Game(env, Episode(task, env=env), sampling.max_new_tokens)
+        return self._move(game, call_env(env, task, env.reset), is_reply=False)
 
     def advance(self, game: Game, completions: Sequence[Completion]) -> Awaitable[Game]:
         """Play one turn, with a completion for each waiting seat."""
         pairs = zip(game.waiting, completions, strict=True)
         replies = {seat: self._reply(game, seat, completion) for seat, completion in pairs}
-        return self._move(game, game.env.step, replies)
+        pending = call_env(game.env, game.episode.task, game.env.step, replies)
+        return self._move(game, pending, is_reply=True)
 
-    def _move(self, game: Game, method: Callable[..., Any], *replies: object) -> Awaitable[Game]:
-        # A plain method runs here, outside any event loop, and so is free to start its own.
-        with _on_behalf(game.episode.task, method):
-            pending = method(*replies)
+    def finish(self, game: Game) -> Awaitable[None]:
+        """Tell the environment if a limit ended its episode, so that it can still pay."""
+        env, episode = game.env, game.episode
+        pending = None
+        if episode.end in ("turn_limit", "context_limit") and isinstance(env, PaysAtLimit):
+            pending = call_env(env, episode.task, env.on_limit, episode.end, optional=True)
 
-        async def finish() -> Game:
-            with _on_behalf(game.episode.task, method):
-                turn = await settled(pending)
-            _check(turn, game)
-            if replies:
-                game.episode.rewards.append(float(turn.reward))
-            self._ask(game, turn)
-            return game
+        async def record() -> None:
+            if pending:
+                _record(episode, await pending)
 
-        return finish()
+        return record()
+
+    async def _move(self, game: Game, pending: Awaitable[Turn], *, is_reply: bool) -> Game:
+        episode, turn = game.episode, await pending
+        game.waiting = {}
+        if is_reply:
+            episode.rewards.append(0.0)
+        _record(episode, turn)
+        if turn.ask and not turn.dropped:
+            if len(episode.rewards) >= self.max_turns:
+                episode.end = "turn_limit"
+            else:
+                self._ask(game, turn)
+        return game
 
     def _ask(self, game: Game, turn: Turn) -> None:
-        """Give the asked seats their new messages, unless the episode ends here."""
-        episode, game.waiting = game.episode, {}
-        episode.log += turn.log
-        for name, value in turn.scores.items():
-            episode.scores[name] = episode.scores.get(name, 0.0) + float(value)
-        if turn.dropped or (turn.ask and len(episode.rewards) >= self.max_turns):
-            episode.end = "dropped" if turn.dropped else "turn_limit"
-            return
-        seats = {name: episode.seats.get(name, Trajectory()) for name in turn.ask}
-        unread = {
-            name: self.chat.follow_up(turn.ask[name], seat.tokens[-1])
-            if seat.tokens
-            else self.chat.prompt(turn.ask[name], turn.tools)
-            for name, seat in seats.items()
-        }
+        """Give the asked seats their new messages, unless a reply might not fit."""
+        episode, seats, unread = game.episode, {}, {}
+        for name, messages in turn.ask.items():
+            seat = episode.seats.get(name)
+            if seat and name not in turn.new_context:
+                seats[name], unread[name] = seat, self.chat.follow_up(messages, seat.tokens[-1])
+                continue
+            seats[name] = Trajectory(
+                earlier=[*seat.earlier, replace(seat, earlier=[])] if seat else []
+            )
+            game.tools[name] = turn.tools or game.tools.get(name, ())
+            game.memories.pop(name, None)
+            unread[name] = self.chat.prompt(messages, game.tools[name])
         room = self.max_context - game.reply_limit
         if any(len(seat.tokens) + len(unread[name]) > room for name, seat in seats.items()):
             episode.end = "context_limit"
@@ -171,29 +181,16 @@ class Collector:
         return Reply(text, len(completion.tokens), truncated=not completion.finished)
 
 
-@contextmanager
-def _on_behalf(task: Task, action: Callable[..., Any]) -> Iterator[None]:
-    """Around some of an environment's code, to say where and on which row it failed."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        code = getattr(action, "__code__", None)
-        cause = describe_failure(error, Path(code.co_filename if code else "the environment"))
-        raise UserError(f"The environment failed on {task.source}: {cause}") from error
-
-
-def _check(turn: Turn, game: Game) -> None:
-    culprit = f"The environment {type(game.env).__name__}, on {game.episode.task.source},"
-    if not isinstance(turn, Turn):
-        raise UserError(f"{culprit} returned {turn!r} where a Turn is needed.")
-    for name, value in [("reward", turn.reward), *turn.scores.items()]:
-        if not is_finite_number(value):
-            raise UserError(f"{culprit} gave {value!r} as its {name}, not a finite number.")
-    for seat, messages in turn.ask.items():
-        if not all(isinstance(m, dict) and isinstance(m.get("content"), str) for m in messages):
-            raise UserError(f"{culprit} must ask '{seat}' with a list of role-content messages.")
-    for seat, choices in turn.choices.items():
-        if isinstance(choices, str) or not all(isinstance(choice, str) for choice in choices):
-            raise UserError(f"{culprit} must give '{seat}' its choices as a list of strings.")
+def _record(episode: Episode, turn: Turn) -> None:
+    """Add a turn's rewards to the episode's latest turn. Before any reply there is none to pay."""
+    episode.log += turn.log
+    for name, value in as_scores(turn.scores).items():
+        episode.scores[name] = episode.scores.get(name, 0.0) + value
+    if turn.dropped:
+        episode.end = "dropped"
+    if episode.rewards:
+        episode.rewards[-1] += float(turn.reward)
+        for seat, reward in turn.seat_rewards.items():
+            own = episode.seat_rewards.setdefault(seat, [])
+            own += [0.0] * (len(episode.rewards) - len(own))
+            own[-1] += float(reward)

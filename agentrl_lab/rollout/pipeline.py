@@ -24,13 +24,18 @@ class Pipeline(Generic[Result]):
         self._ordered: dict[int, Future[Result]] = {}
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rollouts")
 
-    def get(self, step: int, play: Callable[[int], Result]) -> Result:
-        """This step's result. `play`, which holds today's weights, is given any steps now due."""
+    def get(self, step: int, prepare: Callable[[], Callable[[int], Result]]) -> Result:
+        """This step's result.
+
+        `prepare` copies the present weights, and returns the function that plays a step with them.
+        It is called only if a step is newly due, which none is at the end of a run.
+        """
         if not self.staleness:
-            return play(step)
-        for due in range(step, max(step, min(step + self.staleness, self.last_step)) + 1):
-            if due not in self._ordered:
-                self._ordered[due] = self._thread.submit(play, due)
+            return prepare()(step)
+        last = max(step, min(step + self.staleness, self.last_step))
+        if due := [later for later in range(step, last + 1) if later not in self._ordered]:
+            play = prepare()
+            self._ordered |= {later: self._thread.submit(play, later) for later in due}
         return self._ordered.pop(step).result()
 
     def drain(self) -> None:

@@ -1,14 +1,12 @@
 """The record of an episode: exactly the tokens that each seat read and wrote."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import pairwise
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
-from agentrl_lab.algos.passes import pass_at_k
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import with_ratios
-from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.menus import Menu
 from agentrl_lab.lm.sampling import Completion
@@ -16,6 +14,12 @@ from agentrl_lab.messages import Message
 from agentrl_lab.rollout.masks import action_spans
 
 SPELLED_EPISODES = 6
+# What the trainer, the driver and the run folder log under these names. No score may replace it.
+LOGGED = frozenset(
+    "step split episodes seconds lr loss grad_norm metric n_eval reward length turns truncated "
+    "turn_limit context_limit dropped unplayed entropy surprise clipped sampler_gap masked kl "
+    "kl_coef value_loss idle_groups sampled_tokens rounds groups staleness replaced_workers".split()
+)
 
 
 @dataclass
@@ -28,8 +32,10 @@ class Trajectory:
         log_probs: the sampler's log-probability of each action, and 0 elsewhere.
         messages: the same conversation as text, for people to read.
         turns: for each reply, the number of the episode's turn that it was in, from 0.
+        reply_places: for each reply, its place in `messages`.
         allowed: for each action, the tokens that sampling was limited to. Empty if it was free.
         version: in training, how many steps the policy that played had taken.
+        earlier: if the environment replaced this seat's context, the conversations before that.
     """
 
     tokens: list[int] = field(default_factory=list)
@@ -39,6 +45,17 @@ class Trajectory:
     turns: list[int] = field(default_factory=list)
     allowed: list[list[int]] = field(default_factory=list)
     version: int | None = None
+    earlier: list["Trajectory"] = field(default_factory=list)
+    reply_places: list[int] = field(default_factory=list)
+
+    @property
+    def pieces(self) -> list["Trajectory"]:
+        """Every context that the seat has had, in order. Each is trained as it was sampled."""
+        return [*self.earlier, self]
+
+    @property
+    def replies(self) -> list[str]:
+        return [self.messages[place]["content"] for place in self.reply_places]
 
     @property
     def n_actions(self) -> int:
@@ -56,6 +73,7 @@ class Trajectory:
         self.tokens += reply.tokens
         self.actions += [True] * count
         self.log_probs += reply.log_probs
+        self.reply_places.append(len(self.messages))
         self.messages.append({"role": "assistant", "content": text})
         self.turns.append(turn)
         self.allowed += [menu.allowed(reply.tokens[:i]) if menu else [] for i in range(count)]
@@ -72,13 +90,15 @@ class Episode:
 
     Attributes:
         seats: the trajectory of each seat that replied.
-        rewards: the team's reward for each turn.
+        rewards: for each turn, the reward that all seats share.
         scores: the figures that the environment logged, added up.
         truncated: whether any reply was cut short by the token limit.
         end: why it ended: the environment said so, or it met a limit on turns or on context,
             or the environment dropped it.
         log: the events that the environment logged.
         set_aside: it was played in a training step, but left out of the update.
+        seat_rewards: for each seat that was paid by name, its own reward in each turn.
+        env: the environment, for a reward function to look at.
     """
 
     task: Task
@@ -89,60 +109,82 @@ class Episode:
     end: Literal["done", "turn_limit", "context_limit", "dropped"] = "done"
     log: list[dict[str, Any]] = field(default_factory=list)
     set_aside: bool = False
+    seat_rewards: dict[str, list[float]] = field(default_factory=dict)
+    env: Any = field(default=None, repr=False, compare=False)
 
     @property
     def reward(self) -> float:
-        return sum(self.rewards)
+        """The total. Where seats are paid by name, it is the mean of their totals."""
+        if not self.seat_rewards:
+            return sum(self.rewards)
+        return statistics.fmean(sum(self.rewards_of(seat)) for seat in self.all_seats)
+
+    @property
+    def all_seats(self) -> list[str]:
+        """Those that replied or were paid."""
+        return list(self.seats | self.seat_rewards)
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it says anything about the policy: it was played, and not dropped."""
+        return bool(self.rewards) and self.end != "dropped"
+
+    @property
+    def trajectories(self) -> list[Trajectory]:
+        """Seat after seat, and within a seat, context after context."""
+        return [piece for seat in self.seats.values() for piece in seat.pieces]
 
     @property
     def n_actions(self) -> int:
-        return sum(trajectory.n_actions for trajectory in self.seats.values())
+        return sum(trajectory.n_actions for trajectory in self.trajectories)
 
     @property
     def reply_turns(self) -> list[int]:
         """The turn of every reply, seat after seat."""
-        return [turn for trajectory in self.seats.values() for turn in trajectory.turns]
+        return [turn for trajectory in self.trajectories for turn in trajectory.turns]
+
+    def turns_of(self, seat: str) -> list[int]:
+        """The turn of each of one seat's replies."""
+        pieces = self.seats[seat].pieces if seat in self.seats else []
+        return [turn for piece in pieces for turn in piece.turns]
+
+    def rewards_of(self, seat: str) -> list[float]:
+        """What one seat earned in each turn."""
+        own = self.seat_rewards.get(seat, [])
+        return [a + b for a, b in zip_longest(self.rewards, own, fillvalue=0.0)]
+
+    def drop(self, cause: str) -> None:
+        self.end = "dropped"
+        self.log.append({"text": cause, "seen_by": []})
+
+
+def as_scores(scores: Mapping[str, float]) -> dict[str, float]:
+    """A user's scores, with `score/` before any name that a run logs by itself."""
+    own = (
+        name for name in scores if name.removesuffix("/of") in LOGGED or name.startswith("eval/")
+    )
+    renamed = {name: f"score/{name}" for name in own}
+    return {renamed.get(name, str(name)): float(value) for name, value in scores.items()}
 
 
 def as_records(episodes: Sequence[Episode], chat: Chat | None = None) -> list[dict[str, Any]]:
     """Episodes as a run folder stores them. With `chat`, the first few are spelled out too."""
     records = []
     for number, episode in enumerate(episodes):
-        seats = {}
-        for name, seat in episode.seats.items():
-            seats[name] = vars(seat) | {"allowed": seat.allowed if any(seat.allowed) else []}
-            if chat and number < SPELLED_EPISODES:
-                seats[name]["spelled"] = seat.spelled(chat)
-        nested = {"task": asdict(episode.task), "seats": seats, "reward": episode.reward}
-        records.append(vars(episode) | nested)
+        speller = chat if number < SPELLED_EPISODES else None
+        seats = {name: _seat_record(seat, speller) for name, seat in episode.seats.items()}
+        record = vars(episode) | {"task": task_record(episode.task), "seats": seats}
+        del record["env"]
+        records.append(record | {"reward": episode.reward})
     return records
 
 
-def summarise(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Means over the episodes that were not dropped. A score that one never logged is 0 there."""
-    kept = [episode for episode in episodes if episode.end != "dropped"]
-    if not kept:
-        cause = episodes[0].log[-1]["text"] if episodes[0].log else "It gave no reason."
-        raise UserError(f"The environment dropped all {len(episodes)} episodes. {cause}")
-    names = sorted({name for episode in kept for name in episode.scores})
-    columns: dict[str, list[float]] = {n: [e.scores.get(n, 0.0) for e in kept] for n in names}
-    columns |= {
-        "reward": [e.reward for e in kept],
-        "length": [e.n_actions for e in kept],
-        "truncated": [e.truncated for e in kept],
-        "turn_limit": [e.end == "turn_limit" for e in kept],
-        "context_limit": [e.end == "context_limit" for e in kept],
-    }
-    if any(len(episode.rewards) > 1 for episode in kept):
-        columns["turns"] = [len(e.rewards) for e in kept]
-    means = with_ratios({name: sum(column) / len(kept) for name, column in columns.items()})
-    return means | ({"dropped": 1 - len(kept) / len(episodes)} if len(kept) < len(episodes) else {})
+def task_record(task: Task) -> dict[str, Any]:
+    optional = ("info", "data_source")
+    return {key: value for key, value in vars(task).items() if value or key not in optional}
 
 
-def pass_rates(episodes: Sequence[Episode], samples: int) -> dict[str, float]:
-    """pass@k for k = 1, 2, 4, … and `samples`, from consecutive groups of that size."""
-    solved = [episode.scores.get("accuracy", episode.reward) > 0 for episode in episodes]
-    counts = [sum(solved[start : start + samples]) for start in range(0, len(solved), samples)]
-    ks = sorted({samples, *(2**power for power in range(samples.bit_length()))})
-    rates = {f"pass@{k}": sum(pass_at_k(samples, c, k) for c in counts) / len(counts) for k in ks}
-    return rates if samples > 1 else {}
+def _seat_record(seat: Trajectory, chat: Chat | None) -> dict[str, Any]:
+    record = vars(seat) | {"allowed": seat.allowed if any(seat.allowed) else []}
+    record["earlier"] = [_seat_record(piece, chat) for piece in seat.earlier]
+    return record | ({"spelled": seat.spelled(chat)} if chat else {})

@@ -5,7 +5,7 @@ import textwrap
 import yaml
 
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.report import describe_interval, show_score
+from agentrl_lab.runs.report import describe_stage
 
 CARD = """\
 ---
@@ -51,11 +51,7 @@ def model_card(run: Run) -> str:
     }
     if not config["warm_start"]["steps"]:
         del origin["warm start"]
-    results = [
-        f"{stage['name']}: {metric} {show_score(metric, stage['score'])} (n = {stage['n_eval']}"
-        f"{describe_interval(metric, stage['score'], stage['n_eval'])})"
-        for stage in run.stages
-    ]
+    results = [describe_stage(metric, stage) for stage in run.stages]
     return CARD.format(
         origin=_verbatim(yaml.safe_dump(origin, sort_keys=False, allow_unicode=True)),
         results=_verbatim("\n".join(results)),

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from agentrl_lab.files import write_text
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.report import as_svg, is_rate, render
 from agentrl_lab.runs.statistics import differ, interval
+from agentrl_lab.utils.files import write_text
 
 CURVES = ("reward", "return", "loss", "judge", "kl", "length")
 

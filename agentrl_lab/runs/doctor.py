@@ -88,13 +88,13 @@ def failing_tools(chart: Chart) -> Finding | None:
         "timeout": f"Raise {chart.now('tools.timeout')}, or lower tools.concurrency.",
         "oversized": f"Raise {chart.now('tools.max_chars')}, or make the tool say less.",
         "malformed": "Teach the format with warm_start.steps, or raise rollout.max_new_tokens.",
-        "unknown": f"Check {chart.now('tools.use')} against the names that the model calls.",
+        "unknown": "Check the names that the model calls against those of the tools on offer.",
     }
     return Finding(
         "failing_tools",
         "Tool calls keep failing.",
         f"{errors / calls:.0%} of calls failed" + (f", most often as '{worst}'." if worst else "."),
-        advice.get(worst, "Read the errors with `agentrl-lab rollouts`, and mend tools.use."),
+        advice.get(worst, "Read the errors with `agentrl-lab rollouts`, and mend the tool."),
     )
 
 
@@ -137,6 +137,8 @@ def zero_reward(chart: Chart) -> Finding | None:
     rewards = chart.values("reward")
     if not rewards or max(abs(chart.late("reward")), abs(chart.mean("reward"))) > 0.02:
         return None
+    if any(name.startswith("seat_reward/") for name in chart.rows[-1]):
+        return None  # what one seat wins, another loses
     if statistics.pstdev(rewards) > 0.03 or chart.mean("idle_groups") < 0.5:
         return None  # a reward that merely averages 0
     evidence = f"It is exactly 0 in {rewards.count(0)} of {len(rewards)} steps"

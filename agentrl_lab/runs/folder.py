@@ -11,7 +11,7 @@ from typing import Any
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs import jsonl, shapes
 from agentrl_lab.runs.jsonl import Row
-from agentrl_lab.yaml_files import read_yaml
+from agentrl_lab.utils.yaml_files import read_yaml
 
 FORMAT = 1
 FORMAT_FILE = "format.json"
@@ -35,6 +35,23 @@ class Run:
         return run
 
     @property
+    def exists(self) -> bool:
+        """Whether training wrote this folder. A `config.yaml` alone may be a user's own file."""
+        is_from_before_formats = all((self.path / n).is_dir() for n in ("checkpoints", "rollouts"))
+        is_marked = (self.path / FORMAT_FILE).is_file() or is_from_before_formats
+        return is_marked and (self.path / "config.yaml").is_file()
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """How it was started, and what changed when it was resumed. Early runs have none."""
+        return self._optional("inputs.json", shapes.Inputs)
+
+    @property
+    def trained(self) -> dict[str, Any]:
+        """Digests of its training rows. Early runs have none."""
+        return self._optional("trained.json", shapes.Trained)
+
+    @property
     def config(self) -> dict[str, Any]:
         config = read_yaml(path := self.path / "config.yaml")
         shapes.check(config, shapes.Config, path)
@@ -43,18 +60,13 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """The result. It is empty until the run has finished."""
-        if not (path := self.path / "summary.json").exists():
-            return {}
-        shapes.check(summary := _read_json(path), shapes.Summary, path)
-        return summary
+        return self._optional("summary.json", shapes.Summary)
 
     @property
     def stages(self) -> list[dict[str, Any]]:
         """The finished run's held-out score at each stage, if it was delivered."""
-        if not (path := self.path / "evaluation.json").exists():
-            return []
-        shapes.check(stored := _read_json(path), shapes.Evaluation, path)
-        return stored["stages"] if stored["steps"] == self.summary.get("steps") else []
+        stored = self._optional("evaluation.json", shapes.Evaluation)
+        return stored["stages"] if stored and stored["steps"] == self.summary.get("steps") else []
 
     @property
     def metrics(self) -> list[Row]:
@@ -92,6 +104,12 @@ class Run:
         first = step - step % STEPS_PER_ROLLOUT_FILE
         name = f"{split}_{first:06d}-{first + STEPS_PER_ROLLOUT_FILE - 1:06d}.jsonl"
         return self.path / "rollouts" / name
+
+    def _optional(self, name: str, shape: type[shapes.Shape]) -> dict[str, Any]:
+        if not (path := self.path / name).exists():
+            return {}
+        shapes.check(stored := _read_json(path), shape, path)
+        return stored
 
     def _file_starts(self, split: str) -> list[int]:
         names = (path.name for path in (self.path / "rollouts").glob("*.jsonl"))

@@ -13,10 +13,16 @@ from agentrl_lab.runs.shapes import Shape, Step, check
 Row = dict[str, Any]
 
 
-def append(path: Path, rows: Iterable[Row]) -> None:
+def as_bytes(rows: Iterable[Row]) -> bytes:
+    """A value that JSON lacks, such as a date in a task's `info`, is stored as text."""
+    text = "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
     # Half of a character has no UTF-8 form, and its escape with a backslash is also JSON's.
-    with path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        file.write("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    return text.encode("utf-8", errors="backslashreplace")
+
+
+def append(path: Path, rows: Iterable[Row]) -> None:
+    with path.open("ab") as file:
+        file.write(as_bytes(rows))
 
 
 def rows(path: Path, shape: type[Shape] = Step) -> Iterator[Row]:

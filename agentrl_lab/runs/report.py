@@ -11,12 +11,12 @@ from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 
 from agentrl_lab.exercise import describe_code
-from agentrl_lab.files import write_text
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.runs.statistics import rate_interval
 from agentrl_lab.runs.transcripts import outcome
+from agentrl_lab.utils.files import write_text
 
 EXAMPLES, GAMES = 6, 2
 MEANINGS = {
@@ -28,6 +28,7 @@ MEANINGS = {
     "tool_errors": "Calls in an episode that failed.",
     "turns": "Rounds of replies in an episode.",
     "dropped": "Share of episodes that the environment dropped, which training ignores.",
+    "unplayed": "Share of episodes that gave the model no turn, as when a prompt is too long.",
     "judge": "True quality by the judge, which training never sees.",
     "token_accuracy": "Share of the assistant's tokens that the model ranks first.",
     "sft_loss": "Mean negative log-probability of the chosen replies' tokens.",
@@ -57,6 +58,13 @@ MEANINGS = {
     "lr": "The learning rate.",
     "seconds": "Time for each step.",
 }
+LIMITS = {
+    "truncated": "were cut short by max_new_tokens",
+    "turn_limit": "were ended by rollout.max_turns",
+    "context_limit": "ran out of context (rollout.max_context, or the model's own limit)",
+    "dropped": "were dropped by the environment or the reward, and are not counted",
+    "unplayed": "gave the model no turn, as when a prompt is too long, and are not counted",
+}
 
 
 def write_report(run: Run) -> Path:
@@ -83,6 +91,8 @@ def write_report(run: Run) -> Path:
         show=show_score,
         code=describe_code(summary.get("code", {})),
         stages=run.stages,
+        notes=result_notes(run) if summary else [],
+        changes=run.inputs.get("changes", []),
         describe_interval=describe_interval,
         findings=diagnose(run),
         charts=charts,
@@ -105,7 +115,7 @@ def render(template: str, **fields: Any) -> str:
 
 
 def is_rate(metric: str) -> bool:
-    return metric.endswith(("accuracy", "rate")) or metric.startswith("pass@")
+    return metric.endswith(("accuracy", "rate")) or "pass@" in metric
 
 
 def show_score(metric: str, value: float) -> str:
@@ -126,10 +136,40 @@ def describe_interval(metric: str, value: float, cases: int) -> str:
 def describe_result(summary: dict[str, Any]) -> str:
     """A finished run in one line."""
     before, after = (show_score(summary["metric"], summary[key]) for key in ("before", "after"))
+    cases, earlier = summary["n_eval"], summary.get("n_before", summary["n_eval"])
+    cases = cases if cases == earlier else f"{earlier} before and {cases} after"
     return (
         f"Held-out {summary['metric'].replace('_', ' ')}: {before} before, {after} after "
-        f"(n = {summary['n_eval']}, {summary['seconds']:.0f} s)."
+        f"(n = {cases}, {summary['seconds']:.0f} s)."
     )
+
+
+def describe_stage(metric: str, stage: dict[str, Any]) -> str:
+    score, cases = stage["score"], stage["n_eval"]
+    interval = describe_interval(metric, score, cases)
+    return f"{stage['name']}: {metric} {show_score(metric, score)} (n = {cases}{interval})"
+
+
+def result_notes(run: Run) -> list[str]:
+    """What a reader of a finished run's result must know about it."""
+    summary, notes = run.summary, []
+    if cause := summary.get("stopped_by"):
+        notes.append(f"The run was stopped early by {cause}, after step {summary['steps']}.")
+    if best := summary.get("best"):
+        notes.append(
+            f"best/ holds step {best['step']}, "
+            f"which scored {show_score(summary['metric'], best['score'])}. "
+            "It was chosen on the held-out cases, so measure it on others before you quote that."
+        )
+    for name, what_happened in LIMITS.items():
+        if share := summary.get("eval_after", {}).get(name):
+            notes.append(f"{share:.1%} of the held-out episodes {what_happened}.")
+    if all(row.get("idle_groups") == 1 for row in run.metrics):
+        notes.append(
+            "In every group all rewards were equal, so there was nothing to learn from. "
+            "Try more steps, more samples, longer replies or a stronger model."
+        )
+    return notes
 
 
 def _chart(rows: list[Row], name: str) -> str:

@@ -38,6 +38,27 @@ class Summary(Shape):
     eval_after: dict[str, float] = {}
 
 
+class Command(Shape):
+    recipe: str | None
+    keys: list[str]
+
+
+class Change(Shape):
+    step: int
+    change: str
+
+
+class Inputs(Shape):
+    command: Command
+    digests: dict[str, str]
+    changes: list[Change]
+
+
+class Trained(Shape):
+    prompts: list[str]
+    tasks: list[str]
+
+
 class Stage(Shape):
     name: str
     score: float

@@ -12,6 +12,7 @@ def outcome(episode: Row) -> str:
     judge, truth = episode["scores"].get("judge"), episode["task"]["ground_truth"]
     facts = [
         f"reward {episode['reward']:.3g}" if episode["reward"] or judge is None else "",
+        *(f"{seat} {sum(own):+.3g}" for seat, own in episode.get("seat_rewards", {}).items()),
         "" if judge is None else f"judge {judge:.3g}",
         f"truth {truth}" if truth else "",
         "cut short" if episode["truncated"] else "",
@@ -24,13 +25,16 @@ def outcome(episode: Row) -> str:
 def transcript(episode: Row) -> str:
     """Every line of a message is indented, so that none can pass for a heading or another turn."""
     source = episode["task"]["source"]
-    lines = [f"== {episode['split']} step {episode['step']}, {source}: {outcome(episode)}"]
+    when = f"{episode['split']} step {episode['step']}, " if "step" in episode else ""
+    lines = [f"== {when}{source}: {outcome(episode)}"]
     for name, seat in episode["seats"].items():
         if len(episode["seats"]) > 1:
             lines.append(f"-- seat {name}")
-        for message in seat["messages"]:
-            text = textwrap.indent(message["content"], " " * INDENT, lambda line: True)
-            lines.append(f"  {message['role'] + ':':{INDENT - 2}}{text.lstrip(' ')}")
+        for number, piece in enumerate([*seat.get("earlier", []), seat]):
+            lines += ["-- a new context"] if number else []
+            for message in piece["messages"]:
+                text = textwrap.indent(message["content"], " " * INDENT, lambda line: True)
+                lines.append(f"  {message['role'] + ':':{INDENT - 2}}{text.lstrip(' ')}")
     if any(episode["rewards"][:-1]):
         lines.append(f"  rewards by turn: {', '.join(f'{r:.3g}' for r in episode['rewards'])}")
     return "\n".join(lines)

@@ -11,22 +11,35 @@ import yaml
 from filelock import FileLock, Timeout
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.failures import is_full_disk, is_out_of_memory
-from agentrl_lab.files import replacing, write_text
 from agentrl_lab.runs import jsonl
 from agentrl_lab.runs.board import Board
 from agentrl_lab.runs.folder import FORMAT, FORMAT_FILE, Run, check_format
 from agentrl_lab.runs.jsonl import Row
+from agentrl_lab.utils.failures import is_full_disk, is_out_of_memory
+from agentrl_lab.utils.files import replacing, write_text
 
-LOCK = ".lock"
+LOCK, BEST = ".lock", "best.pt"
 # All that a run can leave if it is killed before config.yaml is in place.
 FALSE_START = {LOCK, FORMAT_FILE, f"{FORMAT_FILE}.partial", "config.yaml.partial"}
+WRITTEN_INTO = (
+    f"{LOCK} metrics.jsonl rollouts checkpoints tensorboard model best data warm-start".split()
+)
 DAMAGED = "is damaged, or is not a checkpoint. Move it away to go back further."
 
 
 def refuse_if_used(out: Path, advice: str = "Choose another --out, or add --resume.") -> None:
     if out.exists() and (not out.is_dir() or {p.name for p in out.iterdir()} - FALSE_START):
         raise UserError(f"{out} is already in use. {advice}")
+
+
+def refuse_links(out: Path) -> None:
+    """Writing through a link would change a file that is not the run's."""
+    for name in WRITTEN_INTO:
+        for path in (out / name, *(out / name).glob("*")):
+            if path.is_symlink() and not path.resolve().is_relative_to(out.resolve()):
+                raise UserError(
+                    f"{path} is a link that leads out of the run. Put a copy in its place."
+                )
 
 
 class RunWriter:
@@ -53,6 +66,20 @@ class RunWriter:
         for old in _checkpoints(self.run)[:-keep]:
             old.unlink()
 
+    def save_best(self, step: int, weights: dict[str, torch.Tensor]) -> None:
+        with replacing(self.run.path / "checkpoints" / BEST) as file:
+            torch.save({"format": FORMAT, "step": step, "network": weights}, file)
+
+    def best_step(self) -> int | None:
+        return best_checkpoint(self.run).get("step")
+
+    def forget_evaluations(self) -> None:
+        for log in (self.run.path / "rollouts").glob("*.jsonl"):
+            if log.name.startswith(("eval_", "steps_")):
+                kept = [row for row in jsonl.rows(log) if row.get("split") != "eval"]
+                with replacing(log) as file:
+                    file.write(jsonl.as_bytes(kept))
+
     def finish(self, summary: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT, **summary}, indent=2)
         write_text(self.run.path / "summary.json", text + "\n")
@@ -62,6 +89,7 @@ class RunWriter:
 def writing(out: Path, config: dict[str, Any], *, resume: bool) -> Iterator[RunWriter]:
     """Lock a folder and set it up. On resuming, wind its logs back to the last checkpoint."""
     out.mkdir(parents=True, exist_ok=True)
+    refuse_links(out)
     try:
         lock = FileLock(out / LOCK).acquire(blocking=False)
     except Timeout as error:
@@ -70,7 +98,7 @@ def writing(out: Path, config: dict[str, Any], *, resume: bool) -> Iterator[RunW
         if not resume:
             refuse_if_used(out)
         run = Run(out)
-        checkpoint = _load_checkpoint(run)
+        checkpoint = latest_checkpoint(run)
         if not checkpoint and (out / "summary.json").exists():
             raise UserError(f"{out} is finished, and has no checkpoint left to go on from.")
         # First, or a kill would leave a longer run's config beside the shorter one's result.
@@ -115,17 +143,29 @@ def _checkpoints(run: Run) -> list[Path]:
     return sorted((run.path / "checkpoints").glob("step_*.pt"), key=lambda p: (len(p.name), p.name))
 
 
-def _load_checkpoint(run: Run) -> dict[str, Any]:
-    if not (paths := _checkpoints(run)):
-        return {}
+def has_checkpoint(run: Run) -> bool:
+    return bool(_checkpoints(run))
+
+
+def latest_checkpoint(run: Run) -> dict[str, Any]:
+    paths = _checkpoints(run)
+    return _load(paths[-1], {"step", "network", "optimizer", "measured", "code"}) if paths else {}
+
+
+def best_checkpoint(run: Run) -> dict[str, Any]:
+    path = run.path / "checkpoints" / BEST
+    return _load(path, {"step", "network"}) if path.exists() else {}
+
+
+def _load(path: Path, keys: set[str]) -> dict[str, Any]:
     try:
         # weights_only: a checkpoint is data, and must not be able to run code.
-        checkpoint = torch.load(paths[-1], map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # there is no end to what a damaged pickle can raise
         if is_out_of_memory(error):
             raise
-        raise UserError(f"{paths[-1]} {DAMAGED}") from error
-    check_format(checkpoint, paths[-1])
-    if not checkpoint.keys() >= {"step", "network", "optimizer", "measured", "code"}:
-        raise UserError(f"{paths[-1]} {DAMAGED}")
+        raise UserError(f"{path} {DAMAGED}") from error
+    check_format(checkpoint, path)
+    if not checkpoint.keys() >= keys:
+        raise UserError(f"{path} {DAMAGED}")
     return checkpoint

@@ -1,16 +1,19 @@
 """The `@tool` decorator: a typed, documented function becomes something a model can call."""
 
+import copy
 import functools
 import inspect
 import re
+import types
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.plugins import USER_MODULE
+from agentrl_lab.utils.plugins import USER_MODULE
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -43,11 +46,20 @@ class Tool(Generic[Params, Result]):
     def __call__(self, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         return self.function(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """A method that is a tool, as the tool of one instance."""
+        if instance is None:
+            return self
+        bound = copy.copy(self)
+        bound.function = types.MethodType(self.function, instance)
+        return bound
+
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A model's arguments as the annotated types. Raises pydantic's `ValidationError`."""
         values = self._arguments.model_validate(arguments)
         fields = self._arguments.model_fields
-        return {str(fields[key].alias): getattr(values, key) for key in values.model_fields_set}
+        # Defaults are passed too, since Python would hand over a `Field(3)` itself.
+        return {str(field.alias): getattr(values, key) for key, field in fields.items()}
 
 
 defined: dict[str, Tool] = {}
@@ -59,17 +71,22 @@ def tool(function: Callable[Params, Result]) -> Tool[Params, Result]:
     Its annotations give the argument types. Its docstring gives the description and, under
     `Args:`, a line for each argument.
 
-    `tools.use` can then name it, in the process that defined it.
+    `tools.use` can then name it, in the process that defined it. Mark the methods of a class to
+    get tools with state: each episode has an instance of its own.
     """
     made = Tool(function)
-    if not function.__module__.startswith(USER_MODULE):  # a file's tools are named by the file
+    # A file's tools are named by the file, and a class's by the class.
+    is_method = "self" in inspect.signature(function).parameters
+    if not (is_method or function.__module__.startswith(USER_MODULE)):
         defined[made.name] = made
     return made
 
 
 def _fields(function: Callable[..., Any], notes: dict[str, str]) -> dict[str, Any]:
-    hints, fields = get_type_hints(function, include_extras=True), {}
+    hints, fields = get_type_hints(function, include_extras=True), dict[str, Any]()
     for name, parameter in inspect.signature(function).parameters.items():
+        if name == "self":
+            continue
         by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         if not (by_name and name in hints):
             raise UserError(
@@ -79,7 +96,10 @@ def _fields(function: Callable[..., Any], notes: dict[str, str]) -> dict[str, An
         note = {"description": notes[name]} if name in notes else {}
         field = Field(alias=name, **note)  # type: ignore[call-overload]
         default = ... if parameter.default is parameter.empty else parameter.default
-        fields[f"argument_{name}"] = Annotated[hints[name], field], default
+        if isinstance(default, FieldInfo):
+            fields[f"argument_{name}"] = Annotated[hints[name], default, field]
+        else:
+            fields[f"argument_{name}"] = Annotated[hints[name], field], default
     return fields
 
 

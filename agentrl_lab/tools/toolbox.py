@@ -1,21 +1,21 @@
 """Run a model's tool calls. Whatever goes wrong becomes text that the model can react to."""
 
 import asyncio
+import copy
 import inspect
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError
 
 from agentrl_lab.errors import UserError, suggest
-from agentrl_lab.plugins import run_file
-from agentrl_lab.settings import Settings, listed
 from agentrl_lab.tools.calls import ToolCall
-from agentrl_lab.tools.definition import Tool, defined
-from agentrl_lab.waiting import in_thread, settled
+from agentrl_lab.tools.definition import Tool
+from agentrl_lab.tools.finding import find_tools, tool_sources, tools_of
+from agentrl_lab.utils.settings import Settings, listed
+from agentrl_lab.utils.waiting import in_thread, settled
 
 FAILURES = ("malformed", "unknown", "arguments", "failed", "timeout", "oversized", "too_many")
 EXAMPLE = ToolCall("tool", {"argument": "value"})
@@ -24,7 +24,7 @@ EXAMPLE = ToolCall("tool", {"argument": "value"})
 class ToolSettings(Settings):
     use: str = "calculator"
     """For `env=tools`: `calculator`, the name of your own `@tool`, a Python file of them, or
-    several of these with commas between. `none` offers no tool."""
+    several of these with commas between. `none` offers no tool. From Python, a list of tools."""
     disabled: str = ""
     """For an ablation: tools that are offered but always fail, with commas between."""
     timeout: float = Field(default=10.0, gt=0)
@@ -55,11 +55,29 @@ class Toolbox:
         self._disabled = listed(self.limits.disabled) if self.limits.disabled else []
         for name in (name for name in self._disabled if name not in self.tools):
             raise UserError(f"tools.disabled: there is no '{name}'. {suggest(name, self.tools)}")
+        self.classes: list[type] = []
+        self.instances: dict[str, Any] = {}
         self._slots = asyncio.Semaphore(self.limits.concurrency)
 
     @classmethod
     def load(cls, settings: ToolSettings) -> "Toolbox":
-        return cls([tool for name in tool_sources(settings) for tool in find_tools(name)], settings)
+        """The tools that `tools.use` names. Those of a class work only in `with_state`'s copy."""
+        found = [each for name in tool_sources(settings.use) for each in find_tools(name)]
+        classes = [each for each in found if isinstance(each, type)]
+        tools = [tool for each in found for tool in (tools_of(each) if each in classes else [each])]
+        toolbox = cls(tools, settings)
+        toolbox.classes = classes
+        return toolbox
+
+    def with_state(self, task: object) -> "Toolbox":
+        """A toolbox for one episode, with a new instance of each class. It shares the limits."""
+        own = copy.copy(self)
+        own.tools, own.instances = dict(self.tools), {}
+        for kind in self.classes:
+            instance = kind(task) if inspect.signature(kind).parameters else kind()
+            own.instances[kind.__name__] = instance
+            own.tools |= {tool.name: tool.__get__(instance) for tool in tools_of(kind)}
+        return own
 
     @property
     def schemas(self) -> list[dict[str, Any]]:
@@ -68,7 +86,10 @@ class Toolbox:
     async def run(self, calls: Sequence[ToolCall | None]) -> list[Observation]:
         """An observation for each of one reply's calls, in order."""
         most = self.limits.max_calls
-        observations = await asyncio.gather(*map(self._observe, calls[:most]))
+        if self.instances:  # a call may depend on the state that the one before it left
+            observations = [await self._observe(call) for call in calls[:most]]
+        else:
+            observations = await asyncio.gather(*map(self._observe, calls[:most]))
         refused = Observation(f"Error: not run. A reply may make {most} calls.", "too_many")
         return [*map(self._shorten, observations), *[refused] * len(calls[most:])]
 
@@ -113,20 +134,3 @@ async def _call(function: Any, arguments: dict[str, Any]) -> Observation:
     except (Exception, SystemExit) as error:
         return Observation(f"Error: {type(error).__name__}: {error}", "failed")
     return Observation(result, "failed" if result.startswith("Error") else None)
-
-
-def tool_sources(settings: ToolSettings) -> list[str]:
-    """The names and files in `tools.use`."""
-    return [] if settings.use == "none" else listed(settings.use)
-
-
-def find_tools(name: str) -> list[Tool]:
-    if name in defined:
-        return [defined[name]]
-    if not name.endswith(".py"):
-        raise UserError(f"tools.use: '{name}' is no tool or Python file. {suggest(name, defined)}")
-    if not (path := Path(name).expanduser()).is_file():
-        raise UserError(f"No such file: {path}")
-    if not (tools := [value for value in vars(run_file(path)).values() if isinstance(value, Tool)]):
-        raise UserError(f"{path} has no function marked @tool.")
-    return tools

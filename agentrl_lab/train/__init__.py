@@ -1,7 +1,8 @@
-"""Configs, recipes and the training loops."""
+"""Recipes, the driver that runs any trainer through its stages, and what is done with a run."""
 
 from agentrl_lab.train.comparing import compare
 from agentrl_lab.train.driver import train
 from agentrl_lab.train.evaluating import evaluate
+from agentrl_lab.train.exporting import export
 
-__all__ = ["compare", "evaluate", "train"]
+__all__ = ["compare", "evaluate", "export", "train"]

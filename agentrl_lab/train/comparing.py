@@ -7,12 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.errors import UserError
+from agentrl_lab.offline.settings import OfflineConfig
+from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.runs.comparison import Comparison
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.train.config import OfflineConfig, RLConfig, RunConfig
-from agentrl_lab.train.driver import is_finished, train
+from agentrl_lab.train.driver import train
 from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.resuming import check_resume
 
 MARKER = ".comparison"
 
@@ -63,13 +66,13 @@ def compare(
 
 
 def _is_done(path: Path, config: RunConfig) -> bool:
-    if not (path / "config.yaml").exists():
+    if not Run(path).exists:
         return False
     run = Run.open(path)
     # `train` would lengthen it, but with a falling learning rate that is not the same run.
     if (steps := run.config["steps"]) != config.steps:
         raise UserError(f"{path} has {steps} steps, not {config.steps}. Choose another --out.")
-    return is_finished(run, config)
+    return check_resume(run, config)[0]
 
 
 def on_one_budget(configs: dict[str, RunConfig]) -> tuple[dict[str, RunConfig], str]:

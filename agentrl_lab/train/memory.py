@@ -9,16 +9,17 @@ from pathlib import Path
 import psutil
 import torch
 
-from agentrl_lab.algos.estimators import ESTIMATORS
+from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.errors import UserError
-from agentrl_lab.failures import is_out_of_memory
 from agentrl_lab.lm.fitting import refuse_if_too_large
 from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline
 from agentrl_lab.lm.precision import choose_precision
+from agentrl_lab.offline.settings import DPOConfig, RewardConfig
 from agentrl_lab.rewards.shaping import parse_reward
-from agentrl_lab.rollout.referee import names_a_model
-from agentrl_lab.train.config import DPOConfig, ModelConfig, RewardConfig, RLConfig, RunConfig
-from agentrl_lab.train.resolve import flatten
+from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.rollout.scoring import names_a_model
+from agentrl_lab.utils.failures import is_out_of_memory
+from agentrl_lab.utils.settings import flatten
 
 # These bound how much is worked on at once, so a run that stopped may go on with other values.
 MEMORY_SETTINGS = ("optim.micro_batch_tokens", "rollout.batch_size", "eval.batch_size")
@@ -58,7 +59,7 @@ def least_bytes(config: ModelConfig, device: torch.device) -> int:
         names = filter(names_a_model, parse_reward(config.reward))
         judges = [outline(name, "SequenceClassification") for name in names]
         total += sum(held(*judge) for judge in judges)
-        if ESTIMATORS[config.algo.estimator].has_critic:
+        if config.algo.chosen_estimator.has_critic:
             # It starts from the policy or from a reward model, so count the smallest.
             trunks = [(sizes, width), *judges]
             total += min(held(*trunk) + learning * sum(trunk[0].values()) for trunk in trunks)

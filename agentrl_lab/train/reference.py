@@ -5,8 +5,9 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from agentrl_lab.train.config import CONFIGS, WARM_START
-from agentrl_lab.train.resolve import known_keys
+from agentrl_lab.rl.config import WARM_START
+from agentrl_lab.train.config import TRAINERS
+from agentrl_lab.train.resolve import all_keys
 
 INTRODUCTION = """\
 # Settings
@@ -17,11 +18,13 @@ Generated from the config classes. These are each trainer's defaults, which the
 
 def settings_page() -> str:
     lines = [INTRODUCTION]
-    for trainer, config in CONFIGS.items():
+    for trainer, kind in TRAINERS.items():
         if trainer == WARM_START:  # a stage of `rl`, with the same settings
             continue
         lines += ["", f"## Trainer `{trainer}`", "", "| Key | Default | Meaning |", "|---|---|---|"]
-        lines += [_row(key, field) for key, field in known_keys(config) if key != "trainer"]
+        lines += [
+            _row(key, field) for key, field in all_keys(kind.config).items() if key != "trainer"
+        ]
     return "\n".join(lines)
 
 

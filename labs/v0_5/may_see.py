@@ -4,7 +4,7 @@ Check it:  pytest labs/v0_5 -k may_see
 Stuck?     agentrl-lab hint may_see
 """
 
-from agentrl_lab.envs.werewolf.rules import Event
+from agentrl_lab.tasks.werewolf.rules import Event
 
 
 def may_see(event: Event, seat: str, roles: dict[str, str]) -> bool:

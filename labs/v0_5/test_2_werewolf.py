@@ -7,7 +7,7 @@ import torch
 
 from agentrl_lab.course.expect import call, expect, require
 from agentrl_lab.course.grading import Mistake, Wrong
-from agentrl_lab.envs.werewolf.rules import MAX_ROUNDS, ROLES, SEATS, Event, Move
+from agentrl_lab.tasks.werewolf.rules import MAX_ROUNDS, ROLES, SEATS, Event, Move
 
 DEAL = dict(zip(SEATS, ROLES, strict=True))
 WOLF, PARTNER, VILLAGER, NEIGHBOUR, _, SEER, WITCH = SEATS

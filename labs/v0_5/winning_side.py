@@ -4,7 +4,7 @@ Check it:  pytest labs/v0_5 -k winning_side
 Stuck?     agentrl-lab hint winning_side
 """
 
-from agentrl_lab.envs.werewolf.rules import MAX_ROUNDS
+from agentrl_lab.tasks.werewolf.rules import MAX_ROUNDS
 
 
 def winning_side(living: list[str], rounds_played: int) -> str | None:

@@ -4,8 +4,8 @@ Check it:  pytest labs/v1_0 -k shop_reward
 Stuck?     agentrl-lab hint shop_reward
 """
 
-from agentrl_lab.envs.shop import Shop
 from agentrl_lab.rewards.shaping import formatted_answer
+from agentrl_lab.tasks.shop.env import Shop
 
 
 def shop_reward(shop: Shop, reply: str) -> float:

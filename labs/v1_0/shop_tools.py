@@ -4,7 +4,7 @@ Check it:  pytest labs/v1_0 -k shop_tools
 Stuck?     agentrl-lab hint shop_tools
 """
 
-from agentrl_lab.envs.shop import Shop
+from agentrl_lab.tasks.shop.env import Shop
 from agentrl_lab.tools.definition import Tool
 
 

@@ -16,9 +16,9 @@ import torch
 from agentrl_lab.classic.experience import make_envs, new_agent, play_episodes
 from agentrl_lab.classic.pictures import draw_film
 from agentrl_lab.classic.reinforce import ReinforceSettings, actor_gradient
+from agentrl_lab.classic.trainer import load_agent
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.train.gym import load_agent
 
 lesson = Lesson()
 torch.manual_seed(0)

@@ -17,9 +17,9 @@ from agentrl_lab.algos.advantages import gae
 from agentrl_lab.algos.losses import clipped_policy_loss
 from agentrl_lab.classic.experience import make_envs, new_agent
 from agentrl_lab.classic.pictures import draw_film
+from agentrl_lab.classic.trainer import load_agent
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.train.gym import load_agent
 
 lesson = Lesson()
 

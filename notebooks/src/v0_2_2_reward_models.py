@@ -19,9 +19,9 @@ from agentrl_lab.algos.preferences import bradley_terry_loss, calibration_error,
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_reliability, plot_runs
 from agentrl_lab.data import as_json
-from agentrl_lab.data.stories import draw_topic, write_story
-from agentrl_lab.data.story_judge import sentences, story_preferences, story_quality
 from agentrl_lab.rewards.model import load_reward_model
+from agentrl_lab.tasks.stories.judge import sentences, story_preferences, story_quality
+from agentrl_lab.tasks.stories.writing import draw_topic, write_story
 
 lesson = Lesson()
 
@@ -29,7 +29,7 @@ lesson = Lesson()
 # ## A judge that we can consult, and the model cannot
 #
 # With human labels, nobody knows a reply's true quality, so nobody can see exactly where a reward model
-# goes wrong. We use a [rule](../agentrl_lab/data/story_judge.py) in place of people. This **hidden
+# goes wrong. We use a [rule](../agentrl_lab/tasks/stories/judge.py) in place of people. This **hidden
 # judge** goes through a story sentence by sentence:
 #
 # | A sentence with | Earns |

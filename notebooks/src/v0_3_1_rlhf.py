@@ -33,7 +33,7 @@ lesson = Lesson()
 # ```
 #
 # The policy and the critic learn. The reward model is frozen, and so is the **reference**, a copy of the
-# policy as it started. The [hidden judge](../agentrl_lab/data/story_judge.py) likes up to four cheerful,
+# policy as it started. The [hidden judge](../agentrl_lab/tasks/stories/judge.py) likes up to four cheerful,
 # varied sentences on the topic. We log its opinion, and training never uses it.
 #
 # ## Staying near the reference

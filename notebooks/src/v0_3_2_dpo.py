@@ -16,10 +16,10 @@ from agentrl_lab.algos.preferences import dpo_loss, implicit_rewards, ipo_loss
 from agentrl_lab.course.displays import show_replies
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.data.story_judge import story_quality
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.tasks.stories.judge import story_quality
 
 lesson = Lesson()
 

@@ -16,13 +16,13 @@ import numpy as np
 
 from agentrl_lab.backends.memory import kv_cache_bytes, training_bytes
 from agentrl_lab.backends.openrlhf.adapter import Exported
-from agentrl_lab.backends.openrlhf.export import export
 from agentrl_lab.course.displays import show_tokens
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.rollout.masks import action_spans
+from agentrl_lab.train.exporting import export
 
 lesson = Lesson()
 

@@ -18,11 +18,11 @@ from agentrl_lab.algos.groups import centred_advantages
 from agentrl_lab.algos.turns import divide_by_length, multi_step_advantages
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.envs.werewolf import language
-from agentrl_lab.envs.werewolf.game import Game
-from agentrl_lab.envs.werewolf.players import ScriptedPlayer
-from agentrl_lab.envs.werewolf.scripted import SCRIPTS
-from agentrl_lab.envs.werewolf.table import play_games
+from agentrl_lab.tasks.werewolf import language
+from agentrl_lab.tasks.werewolf.game import Game
+from agentrl_lab.tasks.werewolf.players import ScriptedPlayer
+from agentrl_lab.tasks.werewolf.scripted import SCRIPTS
+from agentrl_lab.tasks.werewolf.table import play_games
 
 lesson = Lesson()
 

@@ -16,11 +16,11 @@ import torch
 from agentrl_lab.algos.off_policy import correction_weights, sequence_log_ratios
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.data.sums import sum_tasks
+from agentrl_lab.lm.fast.packing import plant
 from agentrl_lab.lm.loading import load_policy
-from agentrl_lab.lm.packing import plant
 from agentrl_lab.lm.sampling import Sampling, sample
 from agentrl_lab.rewards.shaping import overlong_penalty
+from agentrl_lab.tasks.sums import sum_tasks
 
 lesson = Lesson()
 

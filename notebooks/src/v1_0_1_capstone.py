@@ -14,10 +14,10 @@ import matplotlib.pyplot as plt
 from agentrl_lab.course.clerks import CLERKS, serve
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.data.orders import demonstrate, order_tasks
-from agentrl_lab.envs.shop import Shop, shop_tools
 from agentrl_lab.runs.statistics import rate_interval
 from agentrl_lab.runs.transcripts import transcript
+from agentrl_lab.tasks.shop.env import Shop, shop_tools
+from agentrl_lab.tasks.shop.orders import demonstrate, order_tasks
 
 lesson = Lesson()
 

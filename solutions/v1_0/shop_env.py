@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Env, Reply, Turn
-from agentrl_lab.envs.shop import Shop, shop_reward, shop_tools
 from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.envs.tool_use import ToolEnv
+from agentrl_lab.tasks.shop.env import Shop, shop_reward, shop_tools
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 
 

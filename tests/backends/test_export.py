@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrl_lab.backends.openrlhf.adapter import Exported
-from agentrl_lab.backends.openrlhf.export import export
 from agentrl_lab.backends.openrlhf.flags import EXPRESSED, REASONS
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import register_reward
+from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.masks import action_spans
-from agentrl_lab.train.config import RLConfig
-from agentrl_lab.train.resolve import known_keys
+from agentrl_lab.train.exporting import export
+from agentrl_lab.utils.settings import known_keys
 from tests.backends.launching import exported_tasks, flag_words, launched
 
 

@@ -16,13 +16,13 @@ from agentrl_lab.algos.losses import clipped_policy_loss, clipped_value_loss
 from agentrl_lab.algos.off_policy import correction_weights, sequence_log_ratios
 from agentrl_lab.algos.preferences import dpo_loss, implicit_rewards, ipo_loss
 from agentrl_lab.algos.tokens import loss_weights, token_rewards
-from agentrl_lab.backends.openrlhf.export import export
 from agentrl_lab.backends.openrlhf.install import BASELINE, PINS, is_installed, python_of
 from agentrl_lab.lm.sampling import Completion, Sampling
 from agentrl_lab.rewards.shaping import overlong_penalty
 from agentrl_lab.runs import Run
 from agentrl_lab.tools import ToolCall
 from agentrl_lab.train.driver import build_trainer
+from agentrl_lab.train.exporting import export
 from agentrl_lab.train.resolve import load_config
 from tests.backends.launching import exported_tasks, flag_words
 
@@ -202,7 +202,7 @@ def test_corrections_gspo_and_the_overlong_penalty_match(real):
             weights = correction_weights(name, b.old, b.reference, b.mask, 0.8, 1.3)
             assert (losses * weights).sum().item() == pytest.approx(theirs[name], abs=1e-5)
         ratios = sequence_log_ratios(b.new, b.old, b.mask)[:, None].expand_as(b.old)
-        losses = clipped_policy_loss(ratios, torch.zeros_like(ratios), b.advantages, 0.05, 0.08)
+        losses = clipped_policy_loss(b.old + ratios, b.old, b.advantages, 0.05, 0.08)
         gspo = (losses * loss_weights(b.mask, "sequence_mean")).sum().item()
         assert gspo == pytest.approx(theirs["gspo"], abs=1e-5)
         penalties = torch.tensor([overlong_penalty(n, 6, 4) for n in b.mask.sum(dim=1).tolist()])
@@ -221,8 +221,8 @@ def test_its_executors_play_the_episodes_that_our_collector_does(real, name):
             tokens = next(replies)[: sampling.max_new_tokens]
             return [Completion(tokens, [-token / 1000 for token in tokens], tokens[-1] == 2)]
 
-        object.__setattr__(trainer.rollouts.collector, "engine", SimpleNamespace(generate=generate))
-        (ours,) = trainer.rollouts.play([task], Sampling(20))
+        object.__setattr__(trainer.collector, "engine", SimpleNamespace(generate=generate))
+        (ours,) = trainer.rollout([task], Sampling(20))
         (seat,) = ours.seats.values()
         assert theirs["observation_tokens"] == seat.tokens
         marked = {i for start, end in theirs["action_ranges"] for i in range(start, end)}

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrl_lab.data import Task
-from agentrl_lab.data.generated import GENERATED
-from agentrl_lab.data.story_judge import story_preferences, story_quality
-from agentrl_lab.data.tasks import is_held_out
-from agentrl_lab.data.worksheets import is_followed
+from agentrl_lab.data.registry import GENERATED
+from agentrl_lab.tasks.instructions import is_followed
+from agentrl_lab.tasks.split import is_held_out
+from agentrl_lab.tasks.stories.judge import story_preferences, story_quality
 
 TITLE = "Write about the fox in the park."
 

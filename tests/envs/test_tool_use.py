@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from agentrl_lab.data import Task, read_rows
-from agentrl_lab.data.word_problems import word_problem_tasks
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.sampling import Completion, Sampling
 from agentrl_lab.rewards import grade_answer, register_reward
+from agentrl_lab.rl.advantages import reply_advantages
 from agentrl_lab.runs import Run
+from agentrl_lab.tasks.word_problems import word_problem_tasks
 from agentrl_lab.tools import ToolCall, calculator
 from agentrl_lab.train import evaluate, train
-from agentrl_lab.train.credit import credit_replies
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
 
@@ -42,8 +42,8 @@ def play(rl, *replies, task=TASK):
             tokens = [*chat.plain(next(script)), chat.end_of_turn]
             return [Completion(tokens, [-1.0] * len(tokens), True)]
 
-    object.__setattr__(rl.rollouts.collector, "engine", Scripted())
-    return rl.rollouts.play([task], Sampling(99))[0]
+    object.__setattr__(rl.collector, "engine", Scripted())
+    return rl.rollout([task], Sampling(99))[0]
 
 
 def test_several_calls_and_their_failures_are_answered_and_counted():
@@ -85,8 +85,8 @@ def test_the_baseline_is_over_episodes_and_only_replies_are_trained(unit, credit
     rl = trainer(reward="answer-0.25*tool_calls", **keys)
     replies = call("6*7"), call("42+1"), "#### 43", "#### 9"
     group = [play(rl, *replies[:3]), play(rl, replies[3])]
-    experience = rl.prepare(group, credit_replies(group, rl.config.algo))
-    batch, chat = experience.played.batch, rl.policy.chat
+    experience = rl.make_experience(group, reply_advantages(group, rl.config.algo))
+    batch, chat = experience.rollouts.tokens, rl.policy.chat
     assert len(batch.ids) == (2 if unit == "trajectory" else 4)
     assert chat.text(batch.ids[batch.actions].tolist()) == "".join(replies)
     each = [[a] * (len(chat.plain(r)) + 1) for a, r in zip(expected, replies, strict=True)]

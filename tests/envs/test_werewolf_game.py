@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 from agentrl_lab.envs import Reply
 from agentrl_lab.envs.protocol import with_ratios
-from agentrl_lab.envs.werewolf import language
-from agentrl_lab.envs.werewolf.env import WerewolfEnv
-from agentrl_lab.envs.werewolf.game import Game
-from agentrl_lab.envs.werewolf.habits import count_habits
-from agentrl_lab.envs.werewolf.players import ScriptedPlayer
-from agentrl_lab.envs.werewolf.rules import SEATS, Event, Move
-from agentrl_lab.envs.werewolf.scripted import SCRIPTS
-from agentrl_lab.envs.werewolf.table import play_games
-from agentrl_lab.waiting import wait_for_all
+from agentrl_lab.tasks.werewolf import language
+from agentrl_lab.tasks.werewolf.env import WerewolfEnv
+from agentrl_lab.tasks.werewolf.game import Game
+from agentrl_lab.tasks.werewolf.habits import count_habits
+from agentrl_lab.tasks.werewolf.players import ScriptedPlayer
+from agentrl_lab.tasks.werewolf.rules import SEATS, Event, Move
+from agentrl_lab.tasks.werewolf.scripted import SCRIPTS
+from agentrl_lab.tasks.werewolf.table import play_games
+from agentrl_lab.utils.waiting import wait_for_all
 
 SEEDS = st.integers(0, 10**6)
 

@@ -7,15 +7,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from agentrl_lab.envs import speakers
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Sampling
-from agentrl_lab.rollout.trajectory import summarise
+from agentrl_lab.rl.advantages import reply_advantages
+from agentrl_lab.rollout.metrics import by_task, summarise
 from agentrl_lab.train import train
-from agentrl_lab.train.credit import credit_replies
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.train.rollouts import usable_groups
 
 SMALL = {"steps": 1, "eval.limit": 2, "rollout.prompts": 1, "rollout.samples": 4}
 
@@ -26,25 +24,27 @@ def trainer(recipe="werewolf-wolves", **keys):
 
 
 def games(rl, count):
-    return rl.rollouts.play(rl.tasks[:count], Sampling(rl.config.rollout.max_new_tokens))
+    return rl.rollout(rl.sources.train[""][:count], Sampling(rl.config.rollout.max_new_tokens))
 
 
 def test_the_seeds():
     rl = trainer(eval__limit=1000)
-    assert (len(rl.tasks), len(rl.held_out)) == (300, 1000)
-    assert not {task.query for task in rl.tasks} & {task.query for task in rl.held_out}
+    assert (len(rl.sources.train[""]), len(rl.sources.held_out)) == (300, 1000)
+    assert not {task.query for task in rl.sources.train[""]} & {
+        task.query for task in rl.sources.held_out
+    }
 
 
 @pytest.mark.parametrize(("recipe", "seats"), [("werewolf-wolves", 2), ("werewolf-village", 5)])
 def test_seats_share_the_advantage_and_train_on_the_distribution_they_sampled(recipe, seats):
     rl = trainer(recipe, rollout__temperature=1.5, algo__estimator="dr_grpo")
-    group = rl.rollouts.play(rl.tasks[:1] * 2, Sampling(16, 1.5))
+    group = rl.rollout(rl.sources.train[""][:1] * 2, Sampling(16, 1.5))
     assert max(len(episode.seats) for episode in group) in (seats, seats - 1)
     assert summarise(group)["unusable_move_rate"] == 0
     group[0].rewards[-1], group[1].rewards[-1] = 1.0, 0.0
     won, lost = (len(episode.reply_turns) for episode in group)
     expected = [0.5 / won] * won + [-0.5 / lost] * lost
-    assert credit_replies(group, rl.config.algo).tolist() == pytest.approx(expected)
+    assert reply_advantages(group, rl.config.algo).tolist() == pytest.approx(expected)
     metrics = rl.learn([group])
     assert metrics["sampler_gap"] < 1e-4 and metrics["grad_norm"] > 0
 
@@ -100,7 +100,7 @@ def test_play_names_a_mistake(cli, words, cause):
 @pytest.fixture
 def endpoint(monkeypatch):
     """A server on loopback. It meets requests with `faults` in turn, and then plays legally."""
-    monkeypatch.setattr(speakers, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.01)
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     released = threading.Event()
@@ -117,6 +117,7 @@ def endpoint(monkeypatch):
             message = {"content": "<think>" if fault == "no move" else text}
             body = "<html>" if fault == "html" else json.dumps({"choices": [{"message": message}]})
             self.send_response(fault if isinstance(fault, int) else 200)
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(body.encode())
 
@@ -152,10 +153,10 @@ def test_an_opponents_failure_drops_the_game_and_is_counted(endpoint, fault):
     endpoint.faults = [fault]
     rl = trainer(**endpoint.keys, werewolf__retries=0)
     torch.manual_seed(0)
-    episodes = rl.rollouts.play(rl.tasks[:1] * 3, Sampling(16))
+    episodes = rl.rollout(rl.sources.train[""][:1] * 3, Sampling(16))
     assert sorted(episode.end for episode in episodes) == ["done", "done", "dropped"]
     assert summarise(episodes)["dropped"] == pytest.approx(1 / 3)
-    assert [[e.end for e in group] for group in usable_groups(episodes, 3)] == [["done"] * 2]
+    assert [[e.end for e in group] for group in by_task(episodes, 3)] == [["done"] * 2]
 
 
 @pytest.mark.parametrize(("status", "cause"), [(401, "OPENAI_API_KEY"), (500, "dropped all 2")])

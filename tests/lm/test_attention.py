@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrl_lab.lm.attention import BLOCK, Mask, attend
+from agentrl_lab.lm.fast.attention import BLOCK, Mask, attend
 
 
 @given(st.integers(1, 3 * BLOCK), st.integers(1, 3 * BLOCK), st.integers(0, 1000))

@@ -6,15 +6,15 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from agentrl_lab.base.settings import LoraSettings
+from agentrl_lab.base.tuning import add_adapters
 from agentrl_lab.lm.batch import Batch
+from agentrl_lab.lm.fast.tiles import REPAID_AFTER
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, score_actions, token_log_probs
 from agentrl_lab.lm.precision import set_precision
 from agentrl_lab.lm.sampling import Request, Sampling
-from agentrl_lab.lm.tiles import REPAID_AFTER
 from agentrl_lab.rollout.engines.local import LocalEngine
-from agentrl_lab.train.config import LoraSettings
-from agentrl_lab.train.tuning import add_adapters
 
 SHAPE = {"hidden_size": 512, "intermediate_size": 512, "num_hidden_layers": 2, "vocab_size": 4096}
 SHAPE |= {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64}

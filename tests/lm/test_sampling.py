@@ -8,12 +8,12 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from agentrl_lab.algos.supervised import sft_labels
 from agentrl_lab.lm.batch import Batch, micro_batches
-from agentrl_lab.lm.cache import Memory
-from agentrl_lab.lm.lean import is_lean
+from agentrl_lab.lm.fast.cache import Memory
+from agentrl_lab.lm.fast.lean import is_lean
+from agentrl_lab.lm.fast.packing import plant, split_for
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, position_ids, score_actions, token_log_probs
 from agentrl_lab.lm.menus import Menu
-from agentrl_lab.lm.packing import plant, split_for
 from agentrl_lab.lm.sampling import Request, Sampling, choose_tokens, sample
 from agentrl_lab.lm.values import Critic
 
@@ -205,5 +205,5 @@ def test_chunks_of_logits_change_nothing(model, monkeypatch):
 
     whole = score()
     for size in ("FEW", "CPU_CHUNK", "GPU_CHUNK"):
-        monkeypatch.setattr(f"agentrl_lab.lm.chunks.{size}", 2 * SHAPE["vocab_size"])
+        monkeypatch.setattr(f"agentrl_lab.lm.fast.chunks.{size}", 2 * SHAPE["vocab_size"])
     torch.testing.assert_close(score(), whole)

@@ -98,7 +98,8 @@ def commands():
 
 
 def recipes():
-    from agentrl_lab.train.resolve import RECIPES, flatten, load_config
+    from agentrl_lab.train.resolve import RECIPES, load_config
+    from agentrl_lab.utils.settings import flatten
 
     return {name: flatten(load_config(name).model_dump()) for name in RECIPES}
 

@@ -7,7 +7,8 @@ import pytest
 
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.grading import grade
-from agentrl_lab.train.resolve import flatten, load_config
+from agentrl_lab.train.resolve import load_config
+from agentrl_lab.utils.settings import flatten
 from tests.release import surface
 
 RELEASE = Path(__file__).parents[1] / "fixtures" / "00e29d6"

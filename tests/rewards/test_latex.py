@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import grade_answer, latex
-from agentrl_lab.worker import Worker
+from agentrl_lab.utils.worker import Worker
 
 SCRIPT = latex._worker.command[-1]
 SLOW = r"\sqrt{2}+\sin(\exp(\exp(17)))"
@@ -133,7 +133,7 @@ def test_no_text_reaches_sympys_python_parser():
     script = f"""
 from sympy.parsing import sympy_parser
 import sympy.physics.units  # parses its own names as it loads
-from agentrl_lab.worker import serve
+from agentrl_lab.utils.worker import serve
 sympy_parser.parse_expr = lambda text, *args, **kwargs: print("LEAK", text)
 serve({SCRIPT!r})
 """

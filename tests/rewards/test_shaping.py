@@ -9,7 +9,7 @@ from agentrl_lab.data import Task
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Completion
 from agentrl_lab.rewards.shaping import parse_reward, verify_integer
-from agentrl_lab.rollout.referee import Referee
+from agentrl_lab.rollout.scoring import Scorer
 from agentrl_lab.rollout.trajectory import Episode, Trajectory
 from agentrl_lab.runs import Run
 from agentrl_lab.train import train
@@ -46,7 +46,7 @@ def test_each_part_is_logged_and_length_leaves_out_tool_output(tiny):
     seat.read([9] * 3, [{"role": "tool", "content": "### ANSWER: 7 ###"}])
     seat.write(Completion([9] * 5, [0.0] * 5), "### ANSWER: 8 ###", 1)
     episode = Episode(Task("?", "7"), {"a": seat}, rewards=[0.0, 2.0])
-    Referee("answer+0.5*format-0.1*length", None).pay([episode], tiny.chat)
+    Scorer("answer+0.5*format-0.1*length").score([episode], tiny.chat)
     assert episode.scores == {"reward/answer": 0, "reward/format": 1, "reward/length": 9}
     assert episode.reward == pytest.approx(2 + 0.5 - 0.9)
 

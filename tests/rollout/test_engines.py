@@ -38,7 +38,7 @@ def test_every_step_is_played_once_and_within_the_bound(staleness, first, last):
     pipeline, played = Pipeline(staleness, last), []
 
     def with_version(version):
-        return lambda step: played.append(step) or (step, version)
+        return lambda: lambda step: played.append(step) or (step, version)
 
     for step in range(first, last + 1):
         own, version = pipeline.get(step, with_version(step - 1))
@@ -55,10 +55,10 @@ def test_sampling_goes_on_while_the_trainer_works():
             started.set()
             return updated.wait(30)
 
-    pipeline.get(1, play)
+    pipeline.get(1, lambda: play)
     assert started.wait(30)
     updated.set()
-    assert pipeline.get(2, play)
+    assert pipeline.get(2, lambda: play)
 
 
 def test_an_async_run_repeats_and_records_its_versions(tmp_path):
@@ -104,10 +104,10 @@ def test_a_correction_weighs_the_gradient():
     def gradient(correction, shift):
         torch.manual_seed(0)
         trainer = new_trainer("rlvr", {"algo.correction": correction, "optim.max_grad_norm": 1e9})
-        episodes = trainer.rollouts.for_step(trainer.tasks, 1)[0].episodes
+        episodes = trainer.sampler.for_step(1)[0].episodes
         for seat in (seat for episode in episodes for seat in episode.seats.values()):
             seat.log_probs = [value - shift for value in seat.log_probs]
-        experience = trainer.prepare(episodes, torch.linspace(-1, 1, 8))
+        experience = trainer.make_experience(episodes, torch.linspace(-1, 1, 8))
         return trainer.update(experience, torch.arange(8))["grad_norm"]
 
     plain = gradient("none", 1.0)

@@ -39,8 +39,8 @@ def ask(worker, question):
     return ray.get(worker.__ray_call__.remote(lambda _: question()))
 
 
-def tokens(harvest):
-    return [(e.task, [seat.tokens for seat in e.seats.values()]) for e in harvest.episodes]
+def tokens(sampled):
+    return [(e.task, [seat.tokens for seat in e.seats.values()]) for e in sampled.episodes]
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -54,7 +54,7 @@ def test_a_worker_killed_mid_step_costs_no_episode(cluster):
     trainer = new_trainer("calculator", cluster | {"rollout.prompts": 4})
     engine = trainer.rollouts.replica
     try:
-        undisturbed, _ = trainer.rollouts.for_step(trainer.tasks, 1)
+        undisturbed, _ = trainer.sampler.for_step(1)
         where = [ask(w, lambda: ray.get_runtime_context().get_node_id()) for w in engine.workers]
         assert len(set(where)) == 2
         victim, result, calls = (
@@ -73,7 +73,7 @@ def test_a_worker_killed_mid_step_costs_no_episode(cluster):
             return result(*arguments)
 
         engine._result = kill_in_the_second_turn
-        disturbed, figures = trainer.rollouts.for_step(trainer.tasks, 1)
+        disturbed, figures = trainer.sampler.for_step(1)
         assert figures["replaced_workers"] == 1
         assert len(disturbed.episodes) == 16 and tokens(disturbed) == tokens(undisturbed)
     finally:

@@ -16,7 +16,7 @@ from agentrl_lab.tools import calculator
 from agentrl_lab.tools.maths import algebra
 from agentrl_lab.tools.maths.arithmetic import evaluate_arithmetic
 from agentrl_lab.tools.maths.vocabulary import FUNCTIONS
-from agentrl_lab.worker import Worker
+from agentrl_lab.utils.worker import Worker
 
 
 def table(text):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import threading
 from typing import Literal
 
@@ -12,7 +13,7 @@ from agentrl_lab.tools import ToolCall, calculator, tool
 from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.demonstrations import as_calculator_use
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
-from agentrl_lab.waiting import wait_for_all
+from agentrl_lab.utils.waiting import wait_for_all
 
 PIECES = ["<tool_call>", "</tool_call>", "{", "}", '"', "\\", '"name"', ":", "[" * 2000, "é", "\n"]
 TEXT = st.lists(st.sampled_from(PIECES)).map("".join)
@@ -177,7 +178,7 @@ def test_tools_are_found_by_name_and_in_files(tmp_path):
     for use, cause in (
         ("calculater", "Did you mean"),
         ("ping", "no tool"),
-        (f"{file},{file}", "Two"),
+        (f"{file},{shutil.copy(file, tmp_path / 'twin.py')}", "Two"),
     ):
         with pytest.raises(UserError, match=cause):
             Toolbox.load(ToolSettings(use=use))

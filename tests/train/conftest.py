@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from agentrl_lab.files import write_text
-
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
@@ -13,14 +11,6 @@ def stored(tmp_path, monkeypatch):
     """Work in a copy of the stored run's folder, whose model `start` takes no time to train."""
     monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "format-1"))
     return Path("run")
-
-
-@pytest.fixture
-def no_charts(monkeypatch):
-    """Drawing the report takes longer than these runs do."""
-    monkeypatch.setattr(
-        "agentrl_lab.train.driver.write_report", lambda run: write_text(run.report, "")
-    )
 
 
 @pytest.fixture(scope="session")

@@ -16,17 +16,17 @@ from agentrl_lab.course.clerks import CLERKS, call, say, serve
 from agentrl_lab.course.grading import Verdict
 from agentrl_lab.course.record import fingerprint, record_verdict
 from agentrl_lab.course.stubs import STUB_BODY, stub_text
-from agentrl_lab.data.generated import GENERATED, GeneratedSet
-from agentrl_lab.data.orders import GOODS, read_shelf
+from agentrl_lab.data.registry import GENERATED, GeneratedSet
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.choice import EnvSettings, choose_env
+from agentrl_lab.envs.registry import EnvSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import stand_ins
 from agentrl_lab.lm.sampling import Completion, Sampling
 from agentrl_lab.rollout.collector import Collector
 from agentrl_lab.runs import Run
+from agentrl_lab.tasks.shop.orders import GOODS, read_shelf
 from agentrl_lab.train import evaluating, train
-from agentrl_lab.waiting import wait_for_all
+from agentrl_lab.utils.waiting import wait_for_all
 from tests.course.answers_v1_0 import RIGHT
 
 SHORT = {"steps": 2, "warm_start.steps": 2, "eval.limit": 4, "rollout.prompts": 2}
@@ -249,7 +249,8 @@ def scripted(chat, texts):
 def play(chat, texts, **settings):
     replies = scripted(chat, texts)
     engine = SimpleNamespace(generate=lambda requests, sampling: [next(replies)])
-    make_env = choose_env(EnvSettings(env="shop", **settings))
+    config = EnvSettings(env="shop", **settings)
+    make_env = config.spec.build(config)
     collector = Collector(engine, chat, make_env, 5, 4096)
     (episode,) = collector.collect([ORDER], Sampling(64))
     (seat,) = episode.seats.values()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from agentrl_lab.threads import one_thread
 from agentrl_lab.train import train
+from agentrl_lab.utils.threads import one_thread
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from agentrl_lab.cli.chat import printable
 from agentrl_lab.train import evaluate, train
+from agentrl_lab.utils.progress import printable
 
 
 @pytest.mark.parametrize(
@@ -20,14 +20,16 @@ from agentrl_lab.train import evaluate, train
 def test_eval_repeats_a_runs_own_result_and_writes_nothing(
     cli, recipe, keys, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("agentrl_lab.data.generated.GeneratedSet.rows", few_rows)
+    monkeypatch.setattr("agentrl_lab.data.registry.GeneratedSet.rows", few_rows)
     run = train(recipe, keys | {"steps": 2, "eval.limit": 6}, out=tmp_path)
     files = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert evaluate(tmp_path).figures == pytest.approx(run.summary["eval_after"])
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == files
     (tmp_path / "summary.json").unlink()
+    assert evaluate(tmp_path).figures == pytest.approx(run.summary["eval_after"])
+    next(tmp_path.glob("checkpoints/*")).unlink()
     code, output = cli("eval", tmp_path)
-    assert (code, "unfinished" in output) == (2, True)
+    assert (code, "no checkpoint yet" in output) == (2, True)
 
 
 def few_rows(generated, *, held_out):

@@ -6,12 +6,12 @@ from filelock import FileLock
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from agentrl_lab.classic.trainer import load_agent
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import stand_ins
 from agentrl_lab.rewards import register_reward
 from agentrl_lab.runs import Run
 from agentrl_lab.train import train
-from agentrl_lab.train.gym import load_agent
 
 SHORT = {"steps": 3, "eval.limit": 4, "eval.every": 2, "rollout.prompts": 2, "reward": "flaky"}
 PPO = {"steps": 2, "eval.limit": 2, "envs": 2}

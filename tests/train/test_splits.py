@@ -4,10 +4,10 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrl_lab.data.tasks import is_held_out
-from agentrl_lab.train.config import DataSettings
+from agentrl_lab.base.settings import DataSettings
+from agentrl_lab.base.splits import load_splits, rows_for_step
+from agentrl_lab.tasks.split import is_held_out
 from agentrl_lab.train.pretrain.problems import addition
-from agentrl_lab.train.splits import load_splits, rows_for_step
 
 
 def terms(query):

@@ -10,13 +10,13 @@ import torch
 from safetensors import SafetensorError
 
 from agentrl_lab.algos.supervised import sft_loss
+from agentrl_lab.classic.trainer import GymTrainer
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import stand_ins
+from agentrl_lab.rl.trainer import RLTrainer
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.writer import RunWriter
 from agentrl_lab.train import train
-from agentrl_lab.train.gym import GymTrainer
-from agentrl_lab.train.rl import RLTrainer
 
 pytestmark = pytest.mark.usefixtures("stored", "no_charts")
 
@@ -132,7 +132,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on(monkeypatch, results, name
             fail_once(patch, RLTrainer, "save", SafetensorError(words))
         if name == "report":
             patch.setattr(
-                "agentrl_lab.train.driver.write_report",
+                "agentrl_lab.train.stages.write_report",
                 lambda run: FillingUp(run.path / "metrics.jsonl", "a").write(b""),
             )
         train(*RL, out=out)
@@ -189,7 +189,7 @@ def test_a_loss_that_is_not_finite_reaches_no_checkpoint(monkeypatch, results, o
     ("change", "message"),
     [
         ({"steps": 3}, "steps was 4, now 3"),
-        ({"steps": 5, "optim.lr": 0.5}, "optim.lr was 0.01, now 0.5"),
+        ({"steps": 5, "algo.clip_low": 0.5}, "algo.clip_low was 0.2, now 0.5"),
         ({"rollout.batch_size": 2}, "rollout.batch_size was 64, now 2"),  # it is finished
     ],
 )

@@ -1,9 +1,10 @@
 """The part of an export that runs inside OpenRLHF: our environment and reward behind its contracts.
 
-Both kinds of file play the episode through our own `Collector` and `Referee`, so they cannot drift
+Both kinds of file play the episode through our own `Collector` and `Scorer`, so they cannot drift
 from local training. This module must import in OpenRLHF's environment, so it avoids `train`.
 """
 
+import asyncio
 import copy
 import json
 import threading
@@ -14,22 +15,25 @@ from typing import Any
 
 import torch
 
+import agentrl_lab.tasks  # noqa: F401  (registers the built-in environments and judges)
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.choice import EnvSettings, choose_env
+from agentrl_lab.envs.calling import OpenEnvs, closing_all
+from agentrl_lab.envs.registry import EnvSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.sampling import Completion, Sampling
-from agentrl_lab.rewards.model import load_reward_model
-from agentrl_lab.rewards.registry import find_reward
-from agentrl_lab.rollout.collector import Collector
+from agentrl_lab.rewards.calling import ScoringSettings
+from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
+from agentrl_lab.rollout.collector import Collector, Game
 from agentrl_lab.rollout.masks import action_spans
-from agentrl_lab.rollout.referee import Referee
+from agentrl_lab.rollout.scoring import Scorer
 from agentrl_lab.rollout.trajectory import Episode
-from agentrl_lab.waiting import wait_for_all
+from agentrl_lab.utils.plugins import forget_files
+from agentrl_lab.utils.waiting import wait_for_all
 
 MANIFEST, FORMAT = "openrlhf.json", 1
 NO_CHOICES = "OpenRLHF cannot sample among choices. Set rollout.constrain=false."
-ENV_KEYS = ("env", "system_prompt", "prompt_fields", "tools")
+ENV_KEYS = ("env", "env_args", "system_prompt", "prompt_fields", "tools")
 
 
 class RewardFailed(BaseException):
@@ -55,9 +59,16 @@ class Exported:
         self.folder, self.settings = folder, read_manifest(folder)["task"]
         settings = self.settings
         with chdir(folder):  # the user's files are named relative to it
-            judge = find_reward(settings["judge"]) if settings["judge"] else None
-            self.make_env = choose_env(EnvSettings(**{k: settings[k] for k in ENV_KEYS}), judge)
-            self.referee = Referee(settings["reward"], load_reward_model)
+            forget_files()
+            config = EnvSettings(**{key: settings[key] for key in ENV_KEYS if key in settings})
+            self.spec, self.make_env = config.spec, config.spec.build(config)
+            self.scorer = Scorer(
+                settings["reward"],
+                settings["judge"],
+                graded=not self.spec.pays,
+                settings=ScoringSettings(**settings.get("scoring", {})),
+                llm_judge=LLMJudgeSettings(**settings.get("llm_judge", {})),
+            )
         self._chat: Chat | None = None
         self._lock = threading.Lock()
 
@@ -90,23 +101,22 @@ class Exported:
         collector = self._collector(hf_tokenizer, max_length)
         params, limit = copy.deepcopy(sampling_params), self.settings["max_new_tokens"]
         params.max_tokens, params.stop_token_ids = limit, sorted(collector.chat.stop_ids)
-        game = await collector.start(_task(label), Sampling(limit))
-        while game.waiting:
-            if len(game.episode.seats) > 1:
-                raise UserError(
-                    "OpenRLHF takes one sequence an episode, so only one seat can play."
-                )
-            (request,) = game.waiting.values()
-            if request.menu:
-                raise UserError(NO_CHOICES)
-            (output,) = (await llm_engine.generate(list(request.tokens), params)).outputs
-            tokens = list(output.token_ids)
-            chosen = zip(output.logprobs or [], tokens, strict=False)
-            log_probs = [top[token].logprob for top, token in chosen] or [0.0] * len(tokens)
-            finished = output.finish_reason == "stop"
-            await collector.advance(game, [Completion(tokens, log_probs, finished)])
+        envs = OpenEnvs()
+        try:
+            game = await collector.start(_task(label), Sampling(limit), envs)
+            while game.waiting:
+                (output,) = (await llm_engine.generate(_only_prompt(game), params)).outputs
+                tokens = list(output.token_ids)
+                chosen = zip(output.logprobs or [], tokens, strict=False)
+                log_probs = [top[token].logprob for top, token in chosen] or [0.0] * len(tokens)
+                finished = output.finish_reason == "stop"
+                await collector.advance(game, [Completion(tokens, log_probs, finished)])
+            await collector.finish(game)
+        finally:
+            await envs.close()
 
-        episode = self._paid(game.episode, collector.chat)
+        episode = _played(game.episode)
+        await asyncio.gather(*self.scorer.jobs([episode], collector.chat))
         (seat,) = episode.seats.values()
         return {
             "prompt": prompt,
@@ -130,22 +140,17 @@ class Exported:
             raise UserError(f"OpenRLHF cut the prompt of {task.source}. Raise rollout.max_context.")
         tokens = chat.tokenizer.encode(query[len(head) :], add_special_tokens=False)
         finished = bool(tokens) and tokens[-1] in chat.stop_ids
-        (game,) = wait_for_all([collector.start(task, Sampling(1))])
-        wait_for_all([collector.advance(game, [Completion(tokens, [0.0] * len(tokens), finished)])])
-        return self._paid(game.episode, chat)
-
-    def _paid(self, episode: Episode, chat: Chat) -> Episode:
-        if not episode.seats:
-            raise UserError(f"{episode.task.source} gave the model no turn. Is it too long?")
-        self.referee.pay([episode], chat)
-        return episode
+        with closing_all() as envs:
+            (game,) = wait_for_all([collector.start(task, Sampling(1), envs)])
+            reply = Completion(tokens, [0.0] * len(tokens), finished)
+            wait_for_all([collector.advance(game, [reply])])
+        self.scorer.score([_played(game.episode)], chat)
+        return game.episode
 
     def _logs(self, episode: Episode) -> dict[str, float]:
         """Every sample must log the same names, which an environment's own scores need not."""
-        if self.settings["env"] == "single_turn":
+        if (always := self.spec.scores) is None:
             return episode.scores
-        has_tools = self.settings["env"] in ("tools", "shop")
-        always = ("accuracy", "tool_calls", "tool_errors") if has_tools else ()
         parts = {k: v for k, v in episode.scores.items() if k in always or k.startswith("reward/")}
         return parts | {"turns": float(len(episode.rewards))}
 
@@ -159,6 +164,23 @@ class Exported:
             self._chat = Chat(tokenizer, self.settings["stop_ids"])
         turns, constrain = self.settings["max_turns"], self.settings["constrain"]
         return Collector(None, self._chat, self.make_env, turns, max_context, constrain=constrain)
+
+
+def _only_prompt(game: Game) -> list[int]:
+    if len(game.episode.trajectories) > 1:
+        raise UserError(
+            "OpenRLHF takes one sequence an episode, so only one seat can play, in one context."
+        )
+    (request,) = game.waiting.values()
+    if request.menu:
+        raise UserError(NO_CHOICES)
+    return list(request.tokens)
+
+
+def _played(episode: Episode) -> Episode:
+    if not episode.seats:
+        raise UserError(f"{episode.task.source} gave the model no turn. Is it too long?")
+    return episode
 
 
 def _task(label: str) -> Task:

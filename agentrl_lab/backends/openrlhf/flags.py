@@ -2,17 +2,19 @@
 
 from typing import Any, Literal
 
-from agentrl_lab.algos.estimators import ESTIMATORS
 from agentrl_lab.backends.openrlhf.install import Version
 from agentrl_lab.errors import UserError
-from agentrl_lab.train.config import RLConfig
-from agentrl_lab.train.resolve import flatten, known_keys
-from agentrl_lab.train.rl_settings import AlgoSettings
+from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
+from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.rl.settings import AlgoSettings
+from agentrl_lab.utils.objects import readable
+from agentrl_lab.utils.settings import flatten, known_keys
 
 Profile = Literal["hybrid", "cluster", "async"]
 # A flag's value is True for a switch, False or None to leave it out, and a list for several words.
 Flags = dict[str, Any]
 
+THEIR_ESTIMATORS = ("gae", "reinforce", "reinforce_baseline", "rloo", "group_norm", "dr_grpo")
 NO_CLIP = 10**9
 PROMPT_ALLOWANCE = 64  # tokens, for turning a micro-batch's size in tokens into rows
 
@@ -32,6 +34,9 @@ EXPRESSED = {
     *(f"algo.{k}" for k in "value_clip critic_lr ratio correction".split()),
     *(f"algo.{k}" for k in "correction_low correction_high".split()),
     *(f"overlong.{k}" for k in "buffer factor".split()),
+    *"env_args log.project eval.goal".split(),
+    *(f"scoring.{k}" for k in "concurrency threads timeout on_timeout".split()),
+    *(f"llm_judge.{k}" for k in LLMJudgeSettings.model_fields),
     *"deliver.enabled deliver.ablation".split(),  # they come after training
     # These only say where our own loop samples. OpenRLHF always uses Ray and vLLM.
     *"rollout.engine vllm.python vllm.memory".split(),
@@ -47,6 +52,7 @@ REASONS = {
     "selection.method": "its filter has another rule, and no bound on resampling",
     "overlong.limit": "it counts up to rollout.max_new_tokens",
     "algo.kl_target": "its target is for one token, and ours for an episode",
+    "algo.loss": "it has PPO's clipped loss, and cannot run another",
     "algo.unit": "it trains on whole conversations",
     "algo.credit": "it takes one reward for an episode",
     "warm_start.steps": "it has no such stage. An exported run folder starts from its own",
@@ -60,8 +66,15 @@ def refuse_the_inexpressible(config: RLConfig, version: Version, *, served_model
     refused = {
         key: f"{REASONS.get(key, 'it has no such setting')}. Set {key}={_typed(field.default)}"
         for key, field in known_keys(type(config))
-        if key not in EXPRESSED and values[key] != field.default
+        if key not in EXPRESSED and values.get(key, field.default) != field.default
     }
+    if config.sources:
+        values["sources"] = ",".join(config.sources)
+        refused["sources"] = "it takes one source of data. Export each by itself"
+    if algo.estimator not in THEIR_ESTIMATORS:
+        refused["algo.estimator"] = "it cannot run an estimator of your own"
+    if config.scoring.on_timeout == "drop":
+        refused["scoring.on_timeout"] = "it cannot drop an episode. Set scoring.on_timeout=stop"
     if config.precision == "float32":
         refused["precision"] = "it trains in 16 bits. Set precision=bfloat16"
     if algo.ratio == "sequence":
@@ -80,7 +93,9 @@ def refuse_the_inexpressible(config: RLConfig, version: Version, *, served_model
             refused[key] = "with a reward model it neither evaluates nor runs our code"
     if refused:
         lines = [f"  {key}={_typed(values[key])}: {why}." for key, why in refused.items()]
-        raise UserError("\n".join([f"OpenRLHF {version} cannot express these settings:", *lines]))
+        raise UserError(
+            readable("\n".join([f"OpenRLHF {version} cannot express these settings:", *lines]))
+        )
 
 
 def algorithm_flags(config: RLConfig, context: int, version: Version) -> Flags:
@@ -121,7 +136,7 @@ def algorithm_flags(config: RLConfig, context: int, version: Version) -> Flags:
     if algo.correction != "none":
         flags |= _correction_flags(algo, version)
     rates = {"actor": optim.lr}
-    if ESTIMATORS[algo.estimator].has_critic:
+    if algo.chosen_estimator.has_critic:
         rates["critic"] = config.chosen_critic_lr
         flags["critic.value_clip"] = algo.value_clip
     schedule = "linear" if optim.schedule == "linear" else "constant_with_warmup"

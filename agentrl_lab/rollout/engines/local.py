@@ -48,6 +48,8 @@ class LocalEngine:
 class LocalReplica(LocalEngine):
     """Samples from a copy, which may be older or less precise than the trainer's model."""
 
+    replaced = 0
+
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         from transformers import AutoModelForCausalLM
 

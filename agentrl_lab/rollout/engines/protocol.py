@@ -16,7 +16,13 @@ class Engine(Protocol):
 
 
 class Replica(Engine, Protocol):
-    """An engine with weights of its own, which fall behind the trainer's until the next `load`."""
+    """An engine with weights of its own, which fall behind the trainer's until the next `load`.
+
+    Attributes:
+        replaced: how many of its workers have died and been started again.
+    """
+
+    replaced: int
 
     def load(self, weights: Weights) -> None:
         """Take these weights. The first call starts the engine."""

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.cache import Memory
+from agentrl_lab.lm.fast.cache import Memory
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.local import LocalReplica

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from agentrl_lab.settings import Settings
+from agentrl_lab.utils.settings import Settings
 
 
 class RaySettings(Settings):

@@ -20,7 +20,7 @@ from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.offline import LOOPBACK_ONLY, VLLM_ON_CPU
 from agentrl_lab.rollout.engines.protocol import Blueprint
 from agentrl_lab.rollout.engines.settings import VllmSettings
-from agentrl_lab.worker import StartError, Worker
+from agentrl_lab.utils.worker import StartError, Worker
 
 SCRIPT = Path(__file__).with_name("vllm_worker.py")
 PATIENCE = 3600.0  # seconds for one request
@@ -28,6 +28,8 @@ HAS_VLLM = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('v
 
 
 class VllmEngine:
+    replaced = 0
+
     def __init__(self, blueprint: Blueprint, settings: VllmSettings, context: int) -> None:
         self.blueprint, self.settings, self.context = blueprint, settings, context
         self.python = _find_python(settings)

@@ -13,7 +13,7 @@ from typing import Any
 
 from agentrl_lab.tools.maths.printing import show_number, show_rounded
 from agentrl_lab.tools.maths.vocabulary import CONSTANTS, FUNCTIONS, Tree
-from agentrl_lab.worker import Worker
+from agentrl_lab.utils.worker import Worker
 
 TIME_LIMIT = 0.9  # seconds for one call
 MAX_DEGREE = 100

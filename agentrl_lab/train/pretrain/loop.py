@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import Qwen3Config, Qwen3ForCausalLM
 
+from agentrl_lab.base.muon import Muon, layer_matrices
 from agentrl_lab.lm.batch import pad
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.progress import progress
 from agentrl_lab.runs.writer import refuse_if_used
-from agentrl_lab.train.muon import Muon, layer_matrices
 from agentrl_lab.train.pretrain.corpus import Document, documents, sample_text
 from agentrl_lab.train.pretrain.tokenizer import train_tokenizer
+from agentrl_lab.utils.progress import progress
 
 CONTEXT_LENGTH = 2048
 LEARNING_RATE = 3e-3

@@ -7,11 +7,11 @@ RL closes in the course, as it does in large models: it makes a rare good habit 
 import random
 from dataclasses import dataclass
 
-from agentrl_lab.data import sums
-from agentrl_lab.data.tasks import is_held_out
-from agentrl_lab.data.word_problems import draw_problem
-from agentrl_lab.data.words import CATEGORIES, NAMES
 from agentrl_lab.messages import Message
+from agentrl_lab.tasks import sums
+from agentrl_lab.tasks.split import is_held_out
+from agentrl_lab.tasks.word_problems import draw_problem
+from agentrl_lab.tasks.words import CATEGORIES, NAMES
 from agentrl_lab.tools.demonstrations import answer, tool_use
 
 SYSTEM_PROMPTS = ["Use the tools.", "Solve the problem. End with ### ANSWER: x ###"]

@@ -7,9 +7,9 @@ teach, and the werewolf moves are random, so the corpus holds the game's languag
 import random
 from collections import Counter
 
-from agentrl_lab.data import words
-from agentrl_lab.data.stories import draw_topic, write_story
-from agentrl_lab.data.worksheets import draw_worksheet
+from agentrl_lab.tasks import words
+from agentrl_lab.tasks.instructions import draw_worksheet
+from agentrl_lab.tasks.stories.writing import draw_topic, write_story
 
 ROLES = ["werewolf", "werewolf", "villager", "villager", "villager", "seer", "witch"]
 

@@ -1,0 +1,158 @@
+"""The settings that trainers share. Defaults suit a real pretrained model; recipes adjust them."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from agentrl_lab.lm.precision import Wanted
+from agentrl_lab.runs.trackers import LogSettings
+from agentrl_lab.utils.settings import Settings
+
+
+class OptimSettings(Settings):
+    lr: float = Field(default=1e-6, gt=0)
+    """The learning rate."""
+    schedule: Literal["constant", "linear"] = "constant"
+    """`linear` lowers the rate to zero over the run."""
+    warmup: int = Field(default=0, ge=0)
+    """Steps over which the rate first rises from zero."""
+
+    def scale(self, step: int, steps: int) -> float:
+        """The share of `lr` to use at this step, counting from 1."""
+        decay = 1 - (step - 1) / steps if self.schedule == "linear" else 1.0
+        return decay * min(1.0, step / (self.warmup + 1))
+
+
+class EvalSettings(Settings):
+    limit: int = Field(default=100, ge=1)
+    """How many held-out tasks or episodes to measure on, at most."""
+    every: int = Field(default=0, ge=0)
+    """Also measure every this many steps. 0 measures only before and after."""
+    patience: int = Field(default=0, ge=0)
+    """Above 0, stop early after this many measurements in a row that do not beat the best."""
+    goal: Literal["max", "min"] | None = None
+    """Whether a higher or a lower metric is better. By default lower for a loss or an error."""
+
+
+class CheckpointSettings(Settings):
+    every: int = Field(default=50, ge=0)
+    """Steps between checkpoints. 0 saves only at the end."""
+    keep: int = Field(default=1, ge=1)
+    """How many of the latest to keep."""
+    best: bool = False
+    """Also keep the weights with the best held-out metric, in `best/`. It needs `eval.every`."""
+
+
+class RunConfig(Settings):
+    """What all trainers share."""
+
+    trainer: str
+    """Which training loop runs."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Fixes everything random in training. The held-out tasks do not depend on it."""
+    steps: int = Field(default=100, ge=1)
+    """How many training steps to take."""
+    optim: OptimSettings = OptimSettings()
+    eval: EvalSettings = EvalSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _progress_is_measured(self) -> Self:
+        if (self.eval.patience or self.checkpoint.best) and not self.eval.every:
+            raise ValueError("eval.patience and checkpoint.best need eval.every above 0")
+        return self
+
+    def unused_settings(self) -> dict[str, str]:
+        """The keys and sections that this config makes pointless, each with the reason."""
+        return {} if self.log.to else {"log.project": "log.to names no service"}
+
+
+class DataSettings(Settings):
+    train: str
+    """A file, a hub data set, or the name of one of the course's generated sets. From
+    Python, also a list of dicts or a `datasets.Dataset`."""
+    eval: str | None = None
+    """Held-out rows. Without it, part of `data.train` is set aside."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """Which of your columns holds each field, as in `data.columns.query=Body`."""
+    convert: str | None = None
+    """A Python file whose `convert(row)` reshapes each row."""
+
+
+class ModelOptimSettings(OptimSettings):
+    name: Literal["adam", "muon"] = "adam"
+    """The optimiser. Muon, which pretrained the tiny model, also teaches it new things faster."""
+    freeze: str = ""
+    """Weights that do not learn: those with any of these in their names, as in `embed,mlp`."""
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    """A longer gradient is scaled down to this length."""
+    micro_batch_tokens: int = Field(default=1024, ge=1)
+    """Tokens in one backward pass. It bounds memory and does not change the result."""
+
+
+class LoraSettings(Settings):
+    rank: int = Field(default=0, ge=0)
+    """Above 0, only LoRA adapters of this rank learn, on every linear layer. Raise `optim.lr`
+    about tenfold with it."""
+    alpha: int | None = Field(default=None, gt=0)
+    """Adapters are scaled by alpha / rank. By default it is twice the rank."""
+
+
+class ModelEvalSettings(EvalSettings):
+    metric: str | None = None
+    """The held-out figure that the run is judged by, if not the trainer's usual one."""
+    judge: str | None = None
+    """A reward function that measures true quality and is never trained on: a registered name,
+    or a Python file with `reward`. The generated sets bring their own."""
+
+
+class ModelConfig(RunConfig):
+    """What the language-model trainers share."""
+
+    kind: ClassVar[str]  # of the rows that the trainer reads
+
+    model: str = "tiny"
+    """`tiny`, `tiny-sft`, a hub name, a model folder or a run folder."""
+    device: str = "auto"
+    """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
+    precision: Wanted = "auto"
+    """Of the matrix products. `auto` is `bfloat16` for a model at least 512 wide on hardware that
+    is fast at it, and otherwise `float32`. Weights that learn stay in float32."""
+    lora: LoraSettings = LoraSettings()
+    data: DataSettings
+    optim: ModelOptimSettings = ModelOptimSettings()
+    eval: ModelEvalSettings = ModelEvalSettings()
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _short_names(cls, name: Any) -> Any:
+        return {"bf16": "bfloat16", "fp32": "float32"}.get(str(name), name)
+
+    @property
+    def stored(self) -> Wanted:
+        """How the loaded weights are held. Under LoRA they never change, so they can be rounded."""
+        return self.precision if self.lora.rank else "float32"
+
+    def data_sources(self) -> Mapping[str, "ModelConfig"]:
+        """The config of each source of data, by name. A single source has no name."""
+        return {"": self}
+
+    def has_hidden_state(self) -> bool:
+        """Whether two rows with the same prompt can be different tasks."""
+        return False
+
+    def unused_settings(self) -> dict[str, str]:
+        return super().unused_settings() | (
+            {} if self.lora.rank else {"lora.alpha": "lora.rank is 0"}
+        )
+
+
+class ReplyEvalSettings(ModelEvalSettings):
+    temperature: float = Field(default=0.0, ge=0)
+    """For the replies that a judge scores. 0 takes the likeliest token."""
+    max_new_tokens: int = Field(default=256, ge=1)
+    """The longest such reply."""
+    batch_size: int = Field(default=64, ge=1)
+    """Replies sampled at once."""

@@ -1,0 +1,174 @@
+"""From a config's `env` to a way of making environments, with what they need and offer."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from agentrl_lab.envs.protocol import MakeEnv
+from agentrl_lab.errors import UserError, suggest
+from agentrl_lab.messages import Message
+from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
+from agentrl_lab.utils.objects import readable
+from agentrl_lab.utils.plugins import is_users_code, load_function
+from agentrl_lab.utils.settings import Settings, explain
+
+
+class EnvSettings(Settings):
+    """The part of a config that describes the environment.
+
+    A registered environment that has settings adds a section under its own name.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    env: str = "single_turn"
+    """A registered environment, such as `tools`, or a Python file with `make_env(task)`. From
+    Python, also a class."""
+    env_args: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for your `make_env`, as in `env_args.size=9`."""
+    system_prompt: str = ""
+    """Put before each query. With `env=tools` it is a template, with the fields `{tools}`,
+    `{tool_names}` and `{answer_format}`."""
+    prompt_fields: dict[str, str] = Field(default_factory=dict)
+    """More fields for that template, as in `prompt_fields.topic=money`."""
+    tools: ToolSettings = ToolSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_the_sections_in_use(cls, given: dict[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in given.items() if key in cls.model_fields}
+        used = cls.envs_named(given)
+        for name, section in env_sections().items():
+            try:
+                if name in used:
+                    kept[name] = section.model_validate(given.get(name, {}))
+                elif name in given:
+                    section.model_validate(given[name])
+            except ValidationError as error:
+                raise explain(error, f"{name}.") from error
+        return kept
+
+    @classmethod
+    def envs_named(cls, given: dict[str, Any]) -> list[Any]:
+        return [given.get("env")]
+
+    @property
+    def spec(self) -> "EnvSpec":
+        return find_env(self.env)
+
+    @property
+    def own_settings(self) -> Any:
+        """The section that the environment was registered with."""
+        return (self.model_extra or {})[self.env]
+
+
+@dataclass(frozen=True)
+class ChatTools:
+    """What `agentrl-lab chat` needs to let a person take the user's part."""
+
+    toolbox: Toolbox | None
+    schemas: list[dict[str, Any]]
+    system_prompt: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What a kind of environment needs and offers.
+
+    Attributes:
+        build: called once for a run, with its config. It returns `make_env(task)`.
+        settings: the class of its own section in the config, which `config.own_settings` holds.
+        reads: which of `system_prompt`, `prompt_fields`, `tools` and `env_args` it uses.
+        pays: whether it has a reward of its own. If not, the config's `reward` pays, and its
+            `accuracy` must be the grade of the final reply.
+        metric: the held-out score that a run is judged by, if not the reward.
+        scores: those that every episode logs, which an export may pass on. None stands for all.
+        one_turn: it asks only once.
+        several_seats: it asks more than one seat.
+        hidden_state: whether two rows with one prompt can be different tasks.
+        chat_tools: for `agentrl-lab chat`. Without it, each line typed starts an episode.
+        demonstration: rewrites a warm start's chat into the form that this environment expects.
+    """
+
+    build: Callable[[EnvSettings], MakeEnv]
+    settings: type[Settings] | None = None
+    reads: Sequence[str] = ("system_prompt", "prompt_fields", "tools", "env_args")
+    pays: bool = True
+    metric: str | None = None
+    scores: Sequence[str] | None = ()
+    one_turn: bool = False
+    several_seats: bool = False
+    hidden_state: Callable[[EnvSettings], bool] = lambda config: True
+    chat_tools: Callable[[EnvSettings], ChatTools | None] = lambda config: None
+    demonstration: Callable[[list[Message]], list[Message]] = lambda messages: messages
+
+
+ENVS: dict[str, EnvSpec] = {}
+
+
+def register_env(name: str, build: Callable[[EnvSettings], MakeEnv], **facts: Any) -> None:
+    """Let `env` name an environment. `facts` are the other attributes of `EnvSpec`."""
+    ENVS[name] = EnvSpec(build, **facts)
+
+
+def env_sections() -> dict[str, type[Settings]]:
+    return {name: spec.settings for name, spec in ENVS.items() if spec.settings}
+
+
+def find_env(name: str) -> EnvSpec:
+    """No user's code runs until the result's `build` is called."""
+    if is_users_code(name):
+        return EnvSpec(_users_envs, reads=("env_args",))
+    if name not in ENVS:
+        raise UserError(
+            f"env={name} is neither registered nor a Python file. {suggest(name, ENVS)}"
+        )
+    return ENVS[name]
+
+
+def _users_envs(config: EnvSettings) -> MakeEnv:
+    make_env = load_function(config.env, "make_env")
+    if not config.env_args:
+        return make_env
+    try:
+        signature = inspect.signature(make_env, eval_str=True)
+    except NameError:  # an annotation that only a type checker can read
+        signature = inspect.signature(make_env)
+    try:
+        signature.bind(None, **config.env_args)
+    except TypeError as error:
+        raise UserError(
+            f"env_args do not fit {readable(config.env)}{signature}: {error}."
+        ) from error
+    arguments = {
+        name: _as_declared(name, value, signature.parameters.get(name))
+        for name, value in config.env_args.items()
+    }
+    return lambda task: make_env(task, **arguments)
+
+
+def _as_declared(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
+    """A value from the command line is text. Give it the annotation's type, or the default's."""
+    if parameter is None or not isinstance(value, str):
+        return value
+    kind = parameter.annotation
+    if kind is parameter.empty or isinstance(kind, str):
+        has_default = parameter.default is not parameter.empty and parameter.default is not None
+        kind = type(parameter.default) if has_default else str
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise UserError(f"env_args.{name}={value}: {error.errors()[0]['msg']}.") from error
+    except PydanticUserError:  # a type that no text can stand for
+        return value

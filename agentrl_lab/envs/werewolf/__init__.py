@@ -1,1 +1,0 @@
-"""Seven-player werewolf. docs/werewolf.md has the rules."""

@@ -1,0 +1,1 @@
+"""Training on rows that were written beforehand: SFT, reward models and DPO."""

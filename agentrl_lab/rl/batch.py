@@ -1,0 +1,100 @@
+"""A step's episodes as tensors, a row for each training sample."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agentrl_lab.lm.batch import Batch, pad
+from agentrl_lab.lm.fast.packing import split_for
+from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.rollout.masks import action_masks, action_spans
+from agentrl_lab.rollout.trajectory import Episode
+
+Index = tuple[Tensor, slice]
+
+
+@dataclass(frozen=True)
+class RolloutBatch:
+    """The samples: whole conversations, or single turns.
+
+    Attributes:
+        tokens: the ids, with the masks of real tokens and of actions.
+        log_probs: (rows, tokens), the sampler's.
+        reply_ends: (rows, tokens), true on the last token of each reply that a row trains.
+        allowed: for each row and each of its actions, the tokens that sampling was limited to.
+    """
+
+    tokens: Batch
+    log_probs: Tensor
+    reply_ends: Tensor
+    allowed: list[list[list[int]]]
+    n_episodes: int
+
+    @classmethod
+    def of(
+        cls, episodes: Sequence[Episode], device: torch.device, per_turn: bool = False
+    ) -> "RolloutBatch":
+        ids, masks, log_probs, ends, allowed = [], [], [], [], []
+        for seat in (seat for episode in episodes for seat in episode.trajectories):
+            spans = action_spans(seat.actions)
+            lasts = {end - 1 for _, end in spans}
+            actions = (place for place, acted in enumerate(seat.actions) if acted)
+            limits = dict(zip(actions, seat.allowed, strict=False))
+            for mask in action_masks(spans, per_turn):
+                ids.append(seat.tokens[: len(mask)])
+                masks.append(mask)
+                log_probs.append(seat.log_probs[: len(mask)])
+                ends.append([trained and place in lasts for place, trained in enumerate(mask)])
+                allowed.append([limits.get(place, []) for place, on in enumerate(mask) if on])
+        batch, n_episodes = Batch.of(ids, device, masks), sum(bool(e.seats) for e in episodes)
+        sampled = pad(log_probs, device) * batch.actions
+        return cls(batch, sampled, pad(ends, device), allowed, n_episodes)
+
+    def score(
+        self, model: Any, at: Index, micro: Batch, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        """`score_actions` for a micro-batch, under the limits that it was sampled with."""
+        allowed = [tokens for row in at[0].tolist() for tokens in self.allowed[row]]
+        return score_actions(model, micro.ids, micro.attention, micro.actions, temperature, allowed)
+
+    @torch.no_grad()
+    def per_token(
+        self, compute: Callable[[Index, Batch], Tensor], parts: Iterable[tuple[Index, Batch]]
+    ) -> Tensor:
+        """Fill a (rows, tokens) table, one micro-batch at a time."""
+        table = torch.zeros_like(self.log_probs)
+        for at, micro in parts:
+            table[at] = compute(at, micro)
+        return table
+
+    def log_probs_under(self, model: Any, temperature: float, max_tokens: int) -> Tensor:
+        rows = torch.arange(len(self.log_probs), device=self.log_probs.device)
+        parts = split_for(model, self.tokens, max_tokens, rows)
+        return self.per_token(lambda at, rows: self.score(model, at, rows, temperature)[0], parts)
+
+    def kl(self, reference_log_probs: Tensor) -> float:
+        """Mean KL divergence per episode, in nats. Always by k1, so that runs can be compared."""
+        return (self.log_probs - reference_log_probs).sum().item() / self.n_episodes
+
+
+@dataclass(frozen=True)
+class Experience:
+    """All that a step's updates hold fixed. (rows, tokens), or None where it is not needed."""
+
+    rollouts: RolloutBatch
+    advantages: Tensor
+    returns: Tensor
+    old_log_probs: Tensor | None
+    old_values: Tensor | None
+    reference_log_probs: Tensor | None
+
+
+def mean_kl(
+    episodes: Sequence[Episode], reference: Any, temperature: float, max_tokens: int
+) -> float:
+    """How far the policy that sampled these episodes is from the reference."""
+    rollouts = RolloutBatch.of(episodes, reference.device)
+    return rollouts.kl(rollouts.log_probs_under(reference, temperature, max_tokens))

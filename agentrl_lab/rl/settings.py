@@ -1,0 +1,230 @@
+"""The sections of an RL config: how episodes are played, chosen and learned from."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from agentrl_lab.algos.estimators import ESTIMATORS, Estimator, estimator_name
+from agentrl_lab.algos.kl import KLEstimator
+from agentrl_lab.algos.off_policy import Correction
+from agentrl_lab.algos.tokens import Reduction
+from agentrl_lab.base.settings import DataSettings, ModelEvalSettings
+from agentrl_lab.lm.precision import Precision
+from agentrl_lab.rl.methods import POLICY_LOSSES, find_estimator, known_method
+from agentrl_lab.utils.settings import Settings
+
+
+class RolloutSettings(Settings):
+    engine: Literal["local", "vllm", "ray"] = "local"
+    """What samples the training episodes. Held-out ones are always sampled here."""
+    staleness: int = Field(default=0, ge=0)
+    """Above 0, sampling overlaps the update, with weights up to this many steps old."""
+    precision: Precision | None = None
+    """The sampler's, if not the trainer's."""
+    prompts: int = Field(default=8, ge=1)
+    """Tasks in each step."""
+    samples: int = Field(default=8, ge=1)
+    """Episodes for each task: the size of a group."""
+    max_new_tokens: int = Field(default=256, ge=1)
+    """The longest reply, in each turn."""
+    max_turns: int = Field(default=16, ge=1)
+    """The most turns in an episode."""
+    max_context: int = Field(default=4096, ge=2)
+    """The most tokens in one seat's conversation, if the model allows as many."""
+    temperature: float = Field(default=1.0, gt=0)
+    """Divides the logits, in sampling and in the update alike."""
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    """Sample from the likeliest tokens that hold this much probability."""
+    batch_size: int = Field(default=64, ge=1)
+    """Episodes in progress, and replies sampled, at once. It bounds the KV cache's memory."""
+    constrain: bool = True
+    """Where the environment lists the legal replies, sample and train among those only."""
+    store_every: int = Field(default=1, ge=1)
+    """Keep the training episodes of every step whose number this divides."""
+
+
+class SelectionSettings(Settings):
+    method: Literal["all", "filter", "balanced"] = "all"
+    """Which episodes are learned from. `filter` replaces groups whose rewards are all equal with
+    new prompts. `balanced` plays each prompt until it has both successes and failures."""
+    max_rounds: int = Field(default=4, ge=1)
+    """The most rounds of sampling in one step, for both."""
+    keep: int = Field(default=4, ge=2, multiple_of=2)
+    """For `balanced`: episodes kept for each prompt, half of each kind if possible."""
+    success_above: float = 0.5
+    """For `balanced`: an episode with a higher reward is a success."""
+
+
+class OverlongSettings(Settings):
+    buffer: int = Field(default=0, ge=0)
+    """Above 0, the reward falls over this many tokens before the limit."""
+    limit: int | None = Field(default=None, ge=1)
+    """Counted in the tokens that the model wrote in an episode. With one turn, it is by default
+    `rollout.max_new_tokens`."""
+    factor: float = Field(default=1.0, gt=0)
+    """What an episode at the limit loses."""
+
+
+class AlgoSettings(Settings):
+    estimator: str = "group_norm"
+    """How rewards become advantages. The common names, such as `ppo` and `grpo`, work too.
+    One of `gae`, `reinforce`, `reinforce_baseline`, `rloo`, `group_norm` and `dr_grpo`, a name that
+    you registered, or a Python file with `estimator(rewards)`."""
+    loss: str = "ppo"
+    """The policy loss: `ppo`, `cispo`, a name that you registered, or a Python file with
+    `policy_loss`."""
+    clip_low: float = Field(default=0.2, gt=0)
+    """How far a token's probability ratio may usefully fall below 1. For `cispo`, how far its
+    weight may, and 1 or more sets no lower bound."""
+    clip_high: float = Field(default=0.2, gt=0)
+    """How far it may usefully rise above 1."""
+    ratio: Literal["token", "sequence"] = "token"
+    """`sequence` clips one ratio for a whole sample, the geometric mean of its tokens' (GSPO)."""
+    correction: Correction = "none"
+    """Weigh each token for the gap between sampler and trainer: `tis`, `icepop`, `seq-mask-tis`."""
+    correction_low: float = Field(default=0.5, ge=0, le=1)
+    """The lower bound on that weight."""
+    correction_high: float = Field(default=5.0, ge=1)
+    """The upper bound."""
+    entropy_coef: float = Field(default=0.0, ge=0)
+    """The weight of the bonus for staying random."""
+    reduction: Reduction = "token_mean"
+    """Whether every token or every sequence weighs the same in the loss."""
+    unit: Literal["trajectory", "turn"] = "trajectory"
+    """A training sample: a seat's whole conversation, or one reply with all that came before."""
+    credit: Literal["episode", "turn"] = "episode"
+    """Whether a reply answers for its episode's total reward, or only for that from its turn on."""
+    divide_by_length: bool = False
+    """Divide each advantage by the number of replies in its episode."""
+    epochs: int = Field(default=1, ge=1)
+    """Passes over each step's episodes."""
+    minibatches: int = Field(default=1, ge=1)
+    """Updates in each pass."""
+    kl_coef: float = Field(default=0.0, ge=0)
+    """The weight of the KL penalty towards the starting model."""
+    kl_in: Literal["reward", "loss"] = "loss"
+    """Whether the penalty is taken off each token's reward, or added to the loss."""
+    kl_estimator: KLEstimator | None = None
+    """`k1`, `k2` or `k3`. By default `k1` in the reward and `k3` in the loss."""
+    kl_correction: bool = False
+    """Multiply the KL in the loss by the probability ratio, as TRL does. The gradient of `k3` is
+    then that of KL(policy ‖ reference), and without it that of KL(reference ‖ policy)."""
+    kl_target: float | None = Field(default=None, gt=0)
+    """Adapt `kl_coef` after each step, to hold the KL near this many nats an episode."""
+    kl_rate: float = Field(default=0.1, gt=0, le=4)
+    """How fast it adapts: by at most a fifth of this share a step."""
+    log_kl: bool = False
+    """Measure the KL even with no penalty. That costs a copy of the model and a forward pass."""
+    gamma: float = Field(default=1.0, ge=0, le=1)
+    """The discount for each token. Only `gae` and `reinforce` take one."""
+    lam: float = Field(default=1.0, ge=0, le=1)
+    """GAE's λ, for `gae`: 0 trusts the critic, 1 trusts the rewards."""
+    value_clip: float = Field(default=0.5, gt=0)
+    """How far a step may usefully move the critic's values, for `gae`."""
+    critic_lr: float | None = Field(default=None, gt=0)
+    """The critic's learning rate, for `gae`. By default ten times `optim.lr`."""
+
+    @field_validator("estimator", mode="before")
+    @classmethod
+    def _common_names(cls, name: Any) -> str:
+        return known_method(estimator_name(str(name)), ESTIMATORS)
+
+    @field_validator("loss")
+    @classmethod
+    def _known_loss(cls, name: str) -> str:
+        return known_method(name, POLICY_LOSSES)
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.kl_target and not self.kl_coef:
+            raise ValueError("kl_target needs a kl_coef above 0 to start from")
+        if self.gamma != 1 and self.chosen_estimator.within_group:
+            raise ValueError(f"{self.estimator} compares whole episodes, so gamma must be 1")
+        if self.gamma != 1 and self.unit == "turn":
+            raise ValueError("gamma discounts within a sample, so with unit=turn it must be 1")
+        return self
+
+    @property
+    def chosen_estimator(self) -> Estimator:
+        return find_estimator(self.estimator)
+
+    @property
+    def clip_range(self) -> tuple[float, float]:
+        return self.clip_low, self.clip_high
+
+    @property
+    def correction_range(self) -> tuple[float, float]:
+        return self.correction_low, self.correction_high
+
+    def unused_settings(self) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        if not self.chosen_estimator.has_critic:
+            unused |= dict.fromkeys(
+                ["lam", "value_clip", "critic_lr"], "the estimator has no critic"
+            )
+        if not self.kl_coef:
+            unused |= dict.fromkeys(["kl_in", "kl_estimator", "kl_correction"], "algo.kl_coef is 0")
+        elif self.kl_in == "reward":
+            unused["kl_correction"] = "the KL is in the reward"
+        if not self.kl_target:
+            unused["kl_rate"] = "there is no algo.kl_target"
+        if self.correction == "none":
+            unused |= dict.fromkeys(
+                ["correction_low", "correction_high"], "algo.correction is none"
+            )
+        return unused
+
+    @property
+    def needs_reference(self) -> bool:
+        return bool(self.kl_coef) or self.log_kl
+
+    @property
+    def chosen_kl_estimator(self) -> KLEstimator:
+        return self.kl_estimator or ("k1" if self.kl_in == "reward" else "k3")
+
+
+class RLEvalSettings(ModelEvalSettings):
+    temperature: float = Field(default=0.0, ge=0)
+    """For held-out replies. 0 takes the likeliest token."""
+    samples: int = Field(default=1, ge=1)
+    """Episodes for each held-out task. With several, pass@k is measured too."""
+
+    @model_validator(mode="after")
+    def _samples_can_differ(self) -> Self:
+        if self.samples > 1 and not self.temperature:
+            raise ValueError("greedy samples are all the same, so set eval.temperature above 0")
+        return self
+
+
+class WarmStartSettings(Settings):
+    steps: int = Field(default=0, ge=0)
+    """Steps of SFT before RL. `before` is measured after them."""
+    data: str = "random"
+    """Chats to imitate: a file, a hub data set or a generated set, or several in equal shares, with
+    commas between. `random` and `random-replies` play the environment's legal replies at random."""
+    batch_size: int = Field(default=8, ge=1)
+    """Chats in each step."""
+    lr: float = Field(default=1e-4, gt=0)
+    """Its learning rate, which falls to zero. `optim.freeze` does not apply to it."""
+    optimizer: Literal["adam", "muon"] | None = None
+    """Its optimiser, if not `optim.name`."""
+
+
+class DeliverSettings(Settings):
+    enabled: bool = False
+    """Also store the data, evaluate every stage, and write a model card and an OpenRLHF export."""
+    ablation: str = ""
+    """Settings to measure the trained model under as well, as in `tools.disabled=stock`."""
+
+
+class SourceSettings(DataSettings):
+    weight: float = Field(default=1.0, gt=0)
+    """Its share of each step's tasks, relative to the other sources' weights."""
+    env: str | None = None
+    """Its environment, if not the config's."""
+    env_args: dict[str, Any] | None = None
+    """Its keyword arguments for `make_env`, if not the config's."""
+    reward: str | None = None
+    """Its reward, if not the config's."""
+    system_prompt: str | None = None
+    """Its system prompt, if not the config's."""

@@ -1,0 +1,8 @@
+"""The course's tasks, each with its data, environment, reward and demonstrations.
+
+Importing a task registers it, through the same functions that a user's own task would call.
+"""
+
+from agentrl_lab.tasks import instructions, shop, stories, sums, werewolf, word_problems
+
+__all__ = ["instructions", "shop", "stories", "sums", "werewolf", "word_problems"]

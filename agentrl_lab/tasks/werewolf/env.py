@@ -1,0 +1,130 @@
+"""Werewolf behind the Env protocol. The policy has one side's seats, and players have the rest."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from agentrl_lab.data.tasks import Task
+from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
+from agentrl_lab.envs.speakers import SpeakerFailed
+from agentrl_lab.errors import UserError
+from agentrl_lab.exercise import exercise
+from agentrl_lab.tasks.werewolf import language
+from agentrl_lab.tasks.werewolf.game import Game
+from agentrl_lab.tasks.werewolf.habits import count_habits
+from agentrl_lab.tasks.werewolf.players import Briefing, Player, find_players
+from agentrl_lab.tasks.werewolf.rules import SEATS, Move, may_see, side_of
+from agentrl_lab.tasks.werewolf.settings import WerewolfSettings
+from agentrl_lab.utils.waiting import settled
+
+# The players for a new game. The seats that it leaves out are the policy's.
+Seating = Callable[[Game], dict[str, Player]]
+
+
+@exercise("v0_5")
+def team_reward(side: str, winner: str | None, failed_side: str | None) -> float | None:
+    """What a finished game pays every seat of the trained side, dead or alive.
+
+    A win pays 1 and a loss 0. A game can also end early, with no winner, because a seat made no
+    usable move. If that seat was on the trained side, the game pays -0.1, so that giving up is
+    worse than losing. If it was an opponent, the game says nothing about the policy.
+
+    Args:
+        side: the trained side, "werewolf" or "good_guy".
+        winner: the side that won, or None if the game ended early.
+        failed_side: the side whose seat ended it early, or None if it has a winner.
+
+    Returns:
+        The reward, or None if the game is to be dropped.
+    """
+    if failed_side is None:
+        return float(winner == side)
+    return -0.1 if failed_side == side else None
+
+
+class WerewolfEnv:
+    """One game. Each of the policy's seats has its own chat, and reads only its own view."""
+
+    def __init__(
+        self, seed: int, side: str, seating: Seating, *, free: bool = False, system_prompt: str = ""
+    ) -> None:
+        self.game, self.side, self.free = Game(seed), side, free
+        self.players = seating(self.game)
+        ours = [seat for seat in SEATS if seat not in self.players]
+        self.briefings = {s: Briefing(s, free=free, system_prompt=system_prompt) for s in ours}
+
+    async def reset(self) -> Turn:
+        return await self._play_on({})
+
+    async def step(self, replies: Mapping[str, Reply]) -> Turn:
+        moves = {}
+        for seat, reply in replies.items():
+            move = language.read_move(reply.text, self.game.questions[seat], free=self.free)
+            if move is None:
+                return self._finish(seat, f"It made no legal move: {reply.text!r:.200}")
+            moves[seat] = move
+        return await self._play_on(moves)
+
+    async def _play_on(self, moves: dict[str, Move]) -> Turn:
+        """Let the opponents move, until the policy is asked or the game is over."""
+        game = self.game
+        while game.questions:
+            ours = {seat: q for seat, q in game.questions.items() if seat in self.briefings}
+            if ours and not moves:
+                ask = {s: self.briefings[s].messages(game.views[s], q) for s, q in ours.items()}
+                legal = {seat: tuple(language.choices(question)) for seat, question in ours.items()}
+                return Turn(ask, choices={} if self.free else legal)
+            theirs = [seat for seat in game.questions if seat not in ours]
+            for seat, move in zip(
+                theirs, await asyncio.gather(*map(self._move, theirs)), strict=True
+            ):
+                if isinstance(move, SpeakerFailed):
+                    return self._finish(seat, str(move))
+                moves[seat] = move
+            game.play(moves)
+            moves = {}
+        return self._finish()
+
+    async def _move(self, seat: str) -> Move | SpeakerFailed:
+        view, question = self.game.views[seat], self.game.questions[seat]
+        try:
+            return await settled(self.players[seat].move(view, question))
+        except SpeakerFailed as failure:
+            return failure
+
+    def _finish(self, failed_seat: str | None = None, cause: str = "") -> Turn:
+        game, log = self.game, game_log(self.game)
+        failed_side = side_of(game.roles[failed_seat]) if failed_seat else None
+        if failed_seat:
+            log.append({"text": f"{failed_seat} ended the game. {cause}", "seen_by": []})
+        reward = team_reward(self.side, game.winner, failed_side)
+        if reward is None:
+            return Turn(log=log, dropped=True)
+        scores = {"win_rate": game.winner == self.side, "unusable_move_rate": bool(failed_seat)}
+        return Turn(reward=reward, scores=scores | count_habits(game, self.side), log=log)
+
+
+def game_log(game: Game) -> list[dict[str, Any]]:
+    """Every event in words. `seen_by` is None for what is public."""
+    log = []
+    for event in game.events:
+        seen_by = [seat for seat in SEATS if may_see(event, seat, game.roles)]
+        text = language.describe(event).strip()
+        log.append({"text": text, "seen_by": seen_by if len(seen_by) < len(SEATS) else None})
+    return log
+
+
+def werewolf_envs(settings: WerewolfSettings, system_prompt: str = "") -> MakeEnv:
+    opponent, free = find_players(settings.opponent, settings), settings.speech == "free"
+    side = settings.trainable_target
+
+    def seating(game: Game) -> dict[str, Player]:
+        theirs = [seat for seat, role in game.roles.items() if side_of(role) != side]
+        return {seat: opponent(seat, game.seed) for seat in theirs}
+
+    def make_env(task: Task) -> WerewolfEnv:
+        if not task.query.strip().isdecimal():
+            raise UserError(f"{task.source}: a werewolf task is a seed, not {task.query!r:.60}.")
+        return WerewolfEnv(int(task.query), side, seating, free=free, system_prompt=system_prompt)
+
+    return make_env

@@ -1,0 +1,97 @@
+"""Whoever fills a seat that is not being trained: a script, or anything that reads and writes."""
+
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from agentrl_lab.envs.speakers import Speaker, SpeakerFailed, endpoint_speaker, local_speaker
+from agentrl_lab.errors import UserError
+from agentrl_lab.lm.endpoint import Endpoint
+from agentrl_lab.messages import Message
+from agentrl_lab.tasks.werewolf import language
+from agentrl_lab.tasks.werewolf.knowledge import Knowledge
+from agentrl_lab.tasks.werewolf.rules import Event, Move, Question
+from agentrl_lab.tasks.werewolf.scripted import SCRIPTS, Script
+from agentrl_lab.tasks.werewolf.settings import WerewolfSettings
+
+
+class Player(Protocol):
+    def move(self, view: Sequence[Event], question: Question) -> Move | Awaitable[Move]:
+        """Choose from what this seat has seen. Raises `SpeakerFailed` if it cannot."""
+        ...
+
+
+# From a seat's name and the game's seed.
+MakePlayer = Callable[[str, int], Player]
+
+
+@dataclass(frozen=True)
+class ScriptedPlayer:
+    script: Script
+    seat: str
+    seed: int
+
+    def move(self, view: Sequence[Event], question: Question) -> Move:
+        # Games on one seed meet the same luck, so a group's rewards differ by the policy's moves.
+        rng = random.Random(f"{self.seed} {self.seat} {view[-1].round} {question.kind}")
+        return self.script(Knowledge(self.seat, view), question, rng)
+
+
+class Briefing:
+    """Turns a seat's growing view into the chat messages that are new to it."""
+
+    def __init__(self, seat: str, *, free: bool, system_prompt: str = "") -> None:
+        self.seat, self.free, self.n_read = seat, free, 0
+        self.system = system_prompt or (language.RULES if free else "")
+
+    def messages(self, view: Sequence[Event], question: Question) -> list[Message]:
+        text = language.news(self.seat, view[self.n_read :])
+        text += language.reminder(self.seat, view) + language.ask(question, free=self.free)
+        messages: list[Message] = [{"role": "user", "content": text.lstrip("\n")}]
+        if self.system and not self.n_read:
+            messages.insert(0, {"role": "system", "content": self.system})
+        self.n_read = len(view)
+        return messages
+
+
+class TextPlayer:
+    """A model that keeps its own chat."""
+
+    def __init__(self, speaker: Speaker, seat: str, *, free: bool) -> None:
+        self.speaker, self.free, self.briefing = speaker, free, Briefing(seat, free=free)
+        self.chat: list[Message] = []
+
+    async def move(self, view: Sequence[Event], question: Question) -> Move:
+        self.chat += self.briefing.messages(view, question)
+        text = await self.speaker(self.chat, () if self.free else (*language.choices(question),))
+        self.chat.append({"role": "assistant", "content": text})
+        if move := language.read_move(text, question, free=self.free):
+            return move
+        raise SpeakerFailed(f"It made no legal move: {text!r:.200}")
+
+
+def find_players(name: str, settings: WerewolfSettings) -> MakePlayer:
+    """From a name as `werewolf.opponent` takes it."""
+    if name in SCRIPTS:
+        return lambda seat, seed: ScriptedPlayer(SCRIPTS[name], seat, seed)
+    limits = settings.opponent_tokens, settings.opponent_temperature
+    if name.startswith("model:"):
+        speaker = local_speaker(name.removeprefix("model:"), *limits, settings.concurrency)
+        free = settings.speech == "free"
+    elif name.startswith(("http://", "https://")):
+        if not settings.endpoint_model:
+            raise UserError(f"Set werewolf.endpoint_model to the model that {name} serves.")
+        # Its sampling cannot be constrained, so it is always told the rules and the choices.
+        endpoint = Endpoint(
+            name,
+            settings.endpoint_model,
+            *limits,
+            settings.concurrency,
+            settings.timeout,
+            settings.retries,
+        )
+        speaker, free = endpoint_speaker(endpoint), True
+    else:
+        raise UserError(f"'{name}' is no player. Give {', '.join(SCRIPTS)}, model:NAME or a URL.")
+    return lambda seat, seed: TextPlayer(speaker, seat, free=free)

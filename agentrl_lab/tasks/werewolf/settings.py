@@ -1,0 +1,31 @@
+"""Who plays werewolf, and how they talk."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from agentrl_lab.utils.settings import Settings
+
+Side = Literal["werewolf", "good_guy"]
+
+
+class WerewolfSettings(Settings):
+    trainable_target: Side = "werewolf"
+    """The side that the policy plays. `good_guy` is the village."""
+    opponent: str = "scripted"
+    """The other side: `scripted`, `sceptic`, `random`, `model:NAME` for a frozen local model, or
+    the address of an OpenAI-compatible endpoint, such as `http://127.0.0.1:8000/v1`."""
+    speech: Literal["controlled", "free"] = "controlled"
+    """With `free`, models are told the rules, may reason in private and say what they like."""
+    opponent_tokens: int = Field(default=256, ge=1)
+    """The longest reply of a model that is not being trained."""
+    endpoint_model: str = ""
+    """The model to ask an endpoint for. Its key, if it needs one, is read from `OPENAI_API_KEY`."""
+    timeout: float = Field(default=60.0, gt=0)
+    """Seconds to wait for an endpoint's reply."""
+    opponent_temperature: float | None = Field(default=None, ge=0)
+    """Of a model that is not being trained. By default 1 here, and an endpoint's own there."""
+    retries: int = Field(default=3, ge=0)
+    """Further tries after an endpoint times out, cannot be reached or is overloaded."""
+    concurrency: int = Field(default=16, ge=1)
+    """Requests that an opponent model handles at once."""

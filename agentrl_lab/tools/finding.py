@@ -1,0 +1,43 @@
+"""From the names in `tools.use` to tools, and to classes whose methods are tools."""
+
+import inspect
+from typing import Any
+
+from agentrl_lab.errors import UserError, suggest
+from agentrl_lab.tools.definition import Tool, defined
+from agentrl_lab.utils.objects import find_object, is_object
+from agentrl_lab.utils.plugins import load_module
+from agentrl_lab.utils.settings import listed
+
+
+def tool_sources(use: str) -> list[str]:
+    """The names and files in `tools.use`."""
+    return [] if use == "none" else listed(use)
+
+
+def tools_of(kind: type) -> list[Tool]:
+    """The methods that are marked `@tool`, in the order of their definition."""
+    members = {name: m for base in reversed(kind.__mro__) for name, m in vars(base).items()}
+    return [member for member in members.values() if isinstance(member, Tool)]
+
+
+def find_tools(name: str) -> list[Any]:
+    """Tools, and classes that have some."""
+    if name in defined:
+        return [defined[name]]
+    if is_object(name):
+        value = find_object(name)
+        if inspect.isclass(value) and not tools_of(value):
+            raise UserError(f"tools.use: the class {value.__name__} has no method marked @tool.")
+        if not (inspect.isroutine(value) or _offers_tools(value)):
+            raise UserError(f"tools.use takes functions, tools and classes, not {value!r:.60}.")
+        return [value if _offers_tools(value) else Tool(value)]
+    if not name.endswith(".py"):
+        raise UserError(f"tools.use: '{name}' is no tool or Python file. {suggest(name, defined)}")
+    if not (found := list(filter(_offers_tools, vars(load_module(name)).values()))):
+        raise UserError(f"{name} has no function marked @tool.")
+    return found
+
+
+def _offers_tools(value: Any) -> bool:
+    return isinstance(value, Tool) or (inspect.isclass(value) and bool(tools_of(value)))

@@ -1,0 +1,119 @@
+"""A trainer's state for a checkpoint, and the model that a checkpoint stands for."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from agentrl_lab.base.settings import ModelConfig
+from agentrl_lab.base.trainer import Trainer
+from agentrl_lab.base.tuning import Tuning, load_starting_policy
+from agentrl_lab.classic.trainer import save_agent
+from agentrl_lab.errors import UserError
+from agentrl_lab.offline.pairs import load_starting_reward_model
+from agentrl_lab.offline.settings import RewardConfig
+from agentrl_lab.rl.config import WARM_START
+from agentrl_lab.runs.folder import Run
+from agentrl_lab.runs.writer import latest_checkpoint
+from agentrl_lab.train.resolve import load_config
+from agentrl_lab.utils.failures import is_out_of_memory
+from agentrl_lab.utils.settings import expand_home
+
+# What only training needs. Without these, a run opens even if it used an estimator of the user's.
+NO_TRAINING = {
+    **{"algo.estimator": "reinforce", "algo.loss": "ppo", "algo.log_kl": False},
+    **{"algo.kl_coef": 0, "algo.kl_target": None},
+    **{"rollout.engine": "local", "rollout.staleness": 0, "rollout.precision": None},
+}
+
+
+def learned_weights(network: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Frozen weights, which under LoRA are nearly all, come from the starting model again."""
+    weights = network.named_parameters(remove_duplicate=False)
+    frozen = {name for name, weight in weights if not weight.requires_grad}
+    return {name: value for name, value in network.state_dict().items() if name not in frozen}
+
+
+def restore(trainer: Trainer, saved: dict[str, Any], run: Run) -> None:
+    """The learning rates stay those of the present config."""
+    rates = [group["lr"] for group in trainer.optimizer.param_groups]
+    with _explaining_a_misfit(run):
+        trainer.network.load_state_dict(trainer.network.state_dict() | saved.pop("network"))
+        trainer.optimizer.load_state_dict(saved.pop("optimizer"))
+    for group, rate in zip(trainer.optimizer.param_groups, rates, strict=True):
+        group["initial_lr"] = rate
+    if saved.get("history"):
+        trainer.replay(saved["history"])
+
+
+def run_holding(model: str | Path) -> Run | None:
+    """The run, if `model` is a run folder, or its `model` or `best` folder."""
+    path = expand_home(model)
+    folders = [path, path.parent] if path.name in ("model", "best") else [path]
+    return next((Run(folder) for folder in folders if Run(folder).exists), None)
+
+
+def settings_for_use(run: Run) -> dict[str, Any]:
+    """Overrides for a run's config, under which its model is used and not trained."""
+    settings = dict(NO_TRAINING) if run.config["trainer"] in ("rl", WARM_START) else {}
+    if Run(run.path / WARM_START).summary:  # RL started from there
+        settings["model"] = str((run.path / WARM_START).resolve())
+    return settings
+
+
+def save_model(run: Run, weights: dict[str, torch.Tensor], folder: Path) -> None:
+    """Write the model that a checkpoint's weights make of the run's starting model."""
+    config = load_config(run.path / "config.yaml", settings_for_use(run))
+    if not isinstance(config, ModelConfig):
+        save_agent(weights, folder)
+        return
+    config = config.model_copy(update={"device": "cpu"})
+    is_scorer = isinstance(config, RewardConfig)
+    loaded = load_starting_reward_model(config) if is_scorer else load_starting_policy(config)
+    tuning = Tuning(loaded, config, keep_reference=False)
+    if config.trainer == "rl":  # its checkpoints hold the critic too
+        weights = {
+            k.removeprefix("policy."): v for k, v in weights.items() if k.startswith("policy.")
+        }
+    with _explaining_a_misfit(run):
+        loaded.model.load_state_dict(loaded.model.state_dict() | weights)
+    tuning.save(folder)
+
+
+@contextmanager
+def model_of(target: str | Path, say: Callable[[str], None]) -> Iterator[str]:
+    """Yield a name to load. For an unfinished run it is a temporary copy of the last checkpoint."""
+    if not (run := Run(expand_home(target))).exists:
+        yield str(target)
+    elif Run.open(run.path).summary:
+        yield str(run.path / "model")
+    elif checkpoint := latest_checkpoint(run):
+        say(f"{target} is unfinished. Using its checkpoint of step {checkpoint['step']}.")
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            save_model(run, checkpoint.pop("network"), Path(folder))
+            del checkpoint
+            yield folder
+    elif Run(run.path / WARM_START).exists:
+        say(f"{target} has no checkpoint of RL yet. Using its warm start.")
+        with model_of(run.path / WARM_START, say) as name:
+            yield name
+    else:
+        raise UserError(
+            f"{target} is unfinished and has no checkpoint yet. Train it with --resume."
+        )
+
+
+@contextmanager
+def _explaining_a_misfit(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"The checkpoint in {run.path} does not fit the model that the config "
+            f"names. Has that model changed? {error!s:.300}"
+        ) from error

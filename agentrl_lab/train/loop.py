@@ -1,0 +1,191 @@
+"""Take a trainer's steps: measure, train, log, checkpoint, and measure again."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from agentrl_lab import exercise
+from agentrl_lab.base.settings import RunConfig
+from agentrl_lab.base.trainer import Trainer, derive_seed, measure
+from agentrl_lab.errors import UserError
+from agentrl_lab.runs.trackers import tracking
+from agentrl_lab.runs.writer import RunWriter
+from agentrl_lab.train.checkpoints import learned_weights, restore
+from agentrl_lab.train.memory import MemoryGauge, explaining_full_memory
+from agentrl_lab.utils.files import filling
+from agentrl_lab.utils.interrupts import Interrupts
+from agentrl_lab.utils.progress import progress, silent, working
+
+Callback = Callable[[int, dict[str, float]], Any]
+
+SHOWN = ("return", "loss", "reward", "judge", "accuracy", "win_rate", "length")
+MEND = "Lower optim.lr, or check the rewards and the loss."
+
+
+class TrainingLoop:
+    """One stretch of a run, from its start or its last checkpoint.
+
+    Attributes:
+        done: the number of the last whole step.
+        measured: the held-out figures, by step.
+        counts: how many cases each of those measurements covered.
+        stopped_by: what ended the run before its last step, if anything did.
+    """
+
+    def __init__(
+        self,
+        config: RunConfig,
+        trainer: Trainer,
+        writer: RunWriter,
+        say: Callable[[str], None],
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        self.config, self.trainer, self.writer = config, trainer, writer
+        self.say, self.callbacks, self.interrupts = say, callbacks, Interrupts()
+        self.done: int = writer.checkpoint.get("step", 0)
+        self.measured: dict[int, dict[str, float]] = writer.checkpoint.get("measured", {})
+        self.counts: dict[int, int] = writer.checkpoint.get("counts", {})
+        self.stopped_by: str | None = writer.checkpoint.get("stopped_by", {}).get(config.steps)
+        self.mid_update = False
+        trainer.optimizer.register_step_pre_hook(self._before_update)
+
+    def run(self, started: float, memory: MemoryGauge, *, inputs_changed: bool = False) -> None:
+        config, trainer, saved = self.config, self.trainer, self.writer.checkpoint
+        self.started = started - saved.get("seconds", 0.0)
+        if inputs_changed:  # the earlier figures could not be compared with the later ones
+            self.measured.clear()
+            self.writer.forget_evaluations()
+        if 0 not in self.measured:
+            with working(f"Measuring on {trainer.n_eval} held-out cases...", self.say):
+                self._measure(0)
+        if saved:
+            restore(trainer, saved, self.writer.run)
+            exercise.called.update(saved["code"])
+            self.say(f"Going on from the checkpoint of step {self.done}.")
+        with self.interrupts.handled():
+            try:
+                with explaining_full_memory(config):
+                    self._take_steps()
+            except BaseException:
+                # Half-updated weights belong to no step, so then the last checkpoint must do.
+                if self.done and not self.mid_update:
+                    self._save_checkpoint()
+                    self.say(f"Saved step {self.done}. Add --resume to the same command to go on.")
+                raise
+            self._save_checkpoint()
+        with filling(self.writer.run.path / "model") as folder:
+            trainer.save(folder)
+        self.writer.finish(self._summary() | {"peak_memory": memory.peak()})
+
+    def _take_steps(self) -> None:
+        config, name = self.config, self.writer.run.path.resolve().name
+        with (
+            tracking(config.log, name, config.model_dump()) as track,
+            progress("step", config.steps, quiet=self.say is silent) as update,
+        ):
+            while self.done < config.steps and not self.stopped_by:
+                metrics = self._step(self.done + 1)
+                track(self.done, metrics)
+                update(self.done, "  ".join(f"{k} {metrics[k]:.2f}" for k in SHOWN if k in metrics))
+                self.stopped_by = self._reason_to_stop(metrics)
+                every = config.checkpoint.every
+                if every and self.done % every == 0 and self.done < config.steps:
+                    self._save_checkpoint()
+        if self.done not in self.measured:
+            with working("Measuring again...", self.say):
+                self._measure(self.done)
+
+    def _step(self, step: int) -> dict[str, float]:
+        config, began = self.config, time.monotonic()
+        # Seeding each step afresh means that a resumed run needs no saved random state.
+        torch.manual_seed(derive_seed(config.seed, step))
+        scale = config.optim.scale(step, config.steps)
+        for group in self.trainer.optimizer.param_groups:
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * scale
+        outcome = self.trainer.step(step)
+        if not math.isfinite(outcome.metrics.get("loss", 0.0)):
+            # Its gradient was finite, or the update would not have begun. Still, it is not saved.
+            raise UserError(f"The loss at step {step} is not finite, so training stopped. {MEND}")
+        metrics = outcome.metrics | {"lr": config.optim.lr * scale}
+        metrics["seconds"] = time.monotonic() - began
+        try:
+            if config.eval.every and step % config.eval.every == 0:
+                metrics |= {f"eval/{name}": value for name, value in self._measure(step).items()}
+        finally:  # the step is whole, even if measuring it failed
+            self.writer.store("train", step, outcome.episodes, outcome.metrics)
+            self.writer.log(step, metrics)
+            self.done, self.mid_update = step, False
+        self.interrupts.release()
+        return metrics
+
+    def _reason_to_stop(self, metrics: dict[str, float]) -> str | None:
+        answers = [callback(self.done, dict(metrics)) for callback in self.callbacks]
+        patience = self.config.eval.patience
+        if self.done == self.config.steps:
+            return None
+        # Only a truth value counts, so that a callback may end in `return file.write(...)`.
+        if any(_is_true(answer) for answer in answers):
+            return "a callback"
+        if patience and sum(step > self._best_step() for step in self.measured) >= patience:
+            return "eval.patience"
+        return None
+
+    def _measure(self, step: int) -> dict[str, float]:
+        outcome = measure(self.trainer)
+        self.writer.store("eval", step, outcome.episodes, outcome.metrics)
+        self.measured[step], self.counts[step] = outcome.metrics, outcome.n_cases or 0
+        if self.config.checkpoint.best and self._best_step() == step:
+            self.writer.save_best(step, learned_weights(self.trainer.network))
+        return outcome.metrics
+
+    def _best_step(self) -> int:
+        """The earliest of the measured steps with the best metric."""
+        metric = self.trainer.metric
+        goal = self.config.eval.goal or ("min" if metric.endswith(("loss", "error")) else "max")
+        choose = min if goal == "min" else max
+        return choose(sorted(self.measured), key=lambda step: self.measured[step][metric])
+
+    def _before_update(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        weights = (weight for group in optimizer.param_groups for weight in group["params"])
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
+        if not torch.nn.utils.get_total_norm(gradients).isfinite():
+            raise UserError(
+                f"The gradient at step {self.done + 1} is not finite, so training stopped before "
+                f"applying it. {MEND}"
+            )
+        self.interrupts.hold()
+        self.mid_update = True
+
+    def _save_checkpoint(self) -> None:
+        state = {
+            "network": learned_weights(self.trainer.network),
+            "optimizer": self.trainer.optimizer.state_dict(),
+            "history": self.trainer.history(self.done),
+            "measured": self.measured,
+            "counts": self.counts,
+            # Under the number of steps, so that a run which is made longer does go on.
+            "stopped_by": {self.config.steps: self.stopped_by},
+            "seconds": time.monotonic() - self.started,
+            "code": exercise.called,
+        }
+        self.writer.save_checkpoint(self.done, state, self.config.checkpoint.keep)
+
+    def _summary(self) -> dict[str, Any]:
+        metric, n_eval = self.trainer.metric, self.counts.get(self.done, self.trainer.n_eval)
+        before, after = self.measured[0], self.measured[self.done]
+        summary = {"metric": metric, "before": before[metric], "after": after[metric]}
+        summary |= {"n_eval": n_eval, "n_before": self.counts.get(0, n_eval), "steps": self.done}
+        summary |= {"seconds": time.monotonic() - self.started, "stopped_by": self.stopped_by}
+        summary |= {"code": exercise.called, "own_code": exercise.unchecked()}
+        if self.config.checkpoint.best and (best := self.writer.best_step()) in self.measured:
+            summary["best"] = {"step": best, "score": self.measured[best][metric]}
+        return summary | {"eval_before": before, "eval_after": after}
+
+
+def _is_true(answer: Any) -> bool:
+    is_tensor = isinstance(answer, torch.Tensor) and answer.dtype == torch.bool
+    return (is_tensor or isinstance(answer, bool | np.bool_)) and bool(answer)

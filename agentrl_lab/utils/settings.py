@@ -1,0 +1,70 @@
+"""The base of every config section, and dotted keys such as `optim.lr`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
+
+from agentrl_lab.errors import UserError
+
+
+class Settings(BaseModel):
+    """Immutable, checked settings. An unknown key is an error, never ignored."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def listed(setting: str) -> list[str]:
+    """The names or files in a setting that has commas between them. One path may hold commas."""
+    is_one_path = len(setting) < 255 and expand_home(setting).is_file()
+    return [setting] if is_one_path else [name.strip() for name in setting.split(",")]
+
+
+def expand_home(path: str | Path) -> Path:
+    """`~/x` as a full path. For an unknown user, where `Path.expanduser` raises, it is kept."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} -> {"a.b": 1}."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} -> {"a": {"b": 1}}."""
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, name = key.split(".")
+        section = nested
+        for part in sections:
+            section = section.setdefault(part, {})
+            if not isinstance(section, dict):
+                raise UserError(f"'{part}' is a section, so it cannot be set to {section!r}.")
+        section[name] = value
+    return nested
+
+
+def known_keys(config: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every dotted key of a config class, with its default and description."""
+    for name, field in config.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from known_keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def explain(error: ValidationError, prefix: str = "") -> UserError:
+    """The first thing that is wrong, with its key and value."""
+    first = error.errors()[0]
+    key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    given = "" if isinstance(first["input"], dict) else f"={first['input']}"
+    return UserError(f"{prefix}{key}{given}: {cause}." if key else f"{cause}.")
