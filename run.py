@@ -14,16 +14,40 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
+from typing import BinaryIO
 
 OLDEST_PYTHON = (3, 11)
+OLDEST_MACOS = 14
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 RECORD = VENV / "installed.json"  # inside .venv, so that deleting .venv forgets it too
 INTERRUPTED = 130  # the exit code that shells use for Ctrl-C
+LOG = VENV / "install.log"
+PROGRESS_SECONDS = 20
+# What pip's output may show, and what to do then. The first that matches counts, since a failed
+# connection also ends in "No matching distribution".
+REMEDIES = [
+    (r"No space left|Errno 28|not enough space", "Free about 10 GB of disk space"),
+    (r"Long Path|WinError 206", "Move this folder to a shorter path"),
+    (r"Permission denied|WinError (5|32)\b", "Close any program that uses .venv"),
+    (r"CERTIFICATE_VERIFY_FAILED", "Set PIP_CERT to the certificate file of your network"),
+    (
+        r"ConnectionError|ConnectError|ProxyError|[Tt]imed out|Retrying \(",
+        "Check the connection, or set PIP_INDEX_URL to a mirror of PyPI",
+    ),
+    (
+        r"No matching distribution|Failed (to build|building)",
+        "That package has no build for this Python or system. Try 64-bit Python 3.11 or 3.12",
+    ),
+]
 
 
 def main(args: list[str]) -> int:
@@ -57,6 +81,8 @@ def prepare(tier: str) -> None:
     if not moved and record.get(tier) == wanted and has_project():
         return
 
+    if problem := mac_problem():
+        sys.exit(problem)
     if moved:
         say("This folder has moved since it was set up, so .venv has to be made again.")
     if moved or not can_install():
@@ -134,28 +160,79 @@ def make_venv() -> None:
     sys.exit(f"Could not make {VENV}:\n{output}")
 
 
+def mac_problem() -> str:
+    """Why the pinned PyTorch cannot be installed on this Mac. Empty if it can."""
+    release, machine = platform.mac_ver()[0], platform.machine()
+    if not release:
+        return ""
+    instead = "Or run the notebooks on a hosted service, as docs/course.md describes."
+    if machine != "arm64":
+        return (
+            "PyTorch has no build for an Intel Mac, or for a Python that was made for one.\n"
+            f"On Apple silicon, install an arm64 Python. {instead}"
+        )
+    if int(release.split(".")[0]) < OLDEST_MACOS:
+        return f"PyTorch needs macOS {OLDEST_MACOS}, and this is {release}. Update it. {instead}"
+    return ""
+
+
 def install(tier: str) -> None:
     say(f"Installing requirements/{tier}.txt. The first time takes several minutes.")
+    say(f"pip's output goes to {LOG}")
     command: list[str | Path] = [PYTHON, "-m", "pip", "install", "-r", "requirements/base.txt"]
     if tier != "base":
         command += ["-r", f"requirements/{tier}.txt"]
-    # Progress goes to stderr, so that `python run.py data FILE > rows.jsonl` holds only rows.
-    code = run([*command, "-e", "."], cwd=ROOT, stdout=sys.stderr.fileno())
+    done = threading.Event()
+    with LOG.open("wb") as log:
+        progress = threading.Thread(target=show_progress, args=[done])
+        progress.start()
+        try:
+            code = run([*command, "-e", "."], cwd=ROOT, log=log)
+        finally:
+            done.set()
+            progress.join()
     if code == INTERRUPTED:
         raise KeyboardInterrupt
     if code != 0:
-        sys.exit(
-            "\nThe install failed, and pip's message above says why. Once that is mended, run\n"
-            "the same command again. To start afresh, delete the .venv folder first."
-        )
+        sys.exit(explain_failure(read_log()))
+    say("Installed.")
 
 
-def run(command: list[str | Path], cwd: Path | None = None, stdout: int | None = None) -> int:
+def read_log() -> str:
+    return LOG.read_text(encoding="utf-8", errors="replace")
+
+
+def show_progress(done: threading.Event) -> None:
+    """A line now and then on stderr, so that `run.py data FILE > rows.jsonl` holds only rows."""
+    began = time.monotonic()
+    while not done.wait(PROGRESS_SECONDS):
+        log = read_log()
+        fetched = re.findall(r"(?m)^(?:Collecting |Processing \S*[/\\])([\w.]+)", log)
+        if "Installing collected packages" in log:
+            doing = f"unpacking {len(fetched)} packages"
+        else:
+            doing = f"fetching package {len(fetched)}, {fetched[-1]}" if fetched else "starting"
+        minutes, seconds = divmod(round(time.monotonic() - began), 60)
+        say(f"  {minutes}:{seconds:02}  {doing}")
+
+
+def explain_failure(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.match(r"(?i)[\w.]*error\b", line)] or lines
+    remedy = next((advice for sign, advice in REMEDIES if re.search(sign, log)), "Mend that")
+    cause = "\n".join(f"  {line:.300}" for line in errors[-4:])
+    return (
+        f"The install failed:\n{cause}\n{remedy}, and run the same command again.\n"
+        f"The whole log is in {LOG}. To start afresh, delete the .venv folder first."
+    )
+
+
+def run(command: list[str | Path], cwd: Path | None = None, log: BinaryIO | None = None) -> int:
     """Run a command as if .venv were activated, and return its exit code."""
     env = dict(os.environ, VIRTUAL_ENV=str(VENV))
     env["PATH"] = str(PYTHON.parent) + os.pathsep + env.get("PATH", os.defpath)
     env.pop("PYTHONHOME", None)
-    child = subprocess.Popen(command, cwd=cwd, env=env, stdout=stdout)
+    child = subprocess.Popen(command, cwd=cwd, env=env, stdout=log, stderr=log)
     interrupted = False
     while child.returncode is None:
         try:

@@ -17,6 +17,7 @@ import io
 import json
 import math
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -27,6 +28,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 OLDEST_PYTHON = (3, 11)
+OLDEST_MACOS = 14
 WINDOWS = os.name == "nt"
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
@@ -41,6 +43,7 @@ OPTIONAL = {"Ray": "ray.txt", "vLLM": "gpu.txt", "OpenRLHF": "gpu.txt"}
 NOT_NEEDED_BY_V0_1 = {"transformers", "tokenizers", "safetensors", "datasets", "pyarrow", "peft"}
 # Training Qwen3-4B with Adam takes 16 bytes a parameter, and the sampler needs room as well.
 LARGE_GPU_GB = 80
+CUDA_WHEELS = "https://download.pytorch.org/whl/cu130"
 
 
 # ---- What to try ----
@@ -69,19 +72,25 @@ CHECKS = [
         "PyTorch",
         ["torch"],
         """
-        import torch
+        import shutil, torch
         device, found, gpu_bytes = "cpu", "CPU only (no CUDA or MPS; the labs need neither)", 0
         if torch.cuda.is_available():
             gpus = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
             names = ", ".join(f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB)" for gpu in gpus)
             device, found = "cuda", f"CUDA {torch.version.cuda}, {len(gpus)} GPU(s): {names}"
             gpu_bytes = sum(gpu.total_memory for gpu in gpus)
+            try:
+                torch.tensor(1.0, device="cuda").mul(2).item()
+            except RuntimeError:
+                device, gpu_bytes = "cpu", 0
+                found = f"CPU only: this PyTorch cannot run on {names}, which may be too old"
         elif torch.backends.mps.is_available():
             device, found = "mps", "MPS (Apple GPU)"
         x = torch.tensor(3.0, device=device, requires_grad=True)
         (x * x).backward()
         assert x.grad.item() == 6, f"a gradient came out wrong on {device}"
-        report(f"{torch.__version__}, {found}", gpu_bytes=gpu_bytes)
+        report(f"{torch.__version__}, {found}", gpu_bytes=gpu_bytes,
+               unused_gpu=bool(shutil.which("nvidia-smi")) and not torch.version.cuda)
         """,
     ),
     Check(
@@ -361,6 +370,13 @@ def check_python() -> Setup | None:
         show("TOO OLD", "Python", f"{result.detail}; {advice}", [launcher_command()])
         return None
 
+    macos, machine = platform.mac_ver()[0], platform.machine()
+    if macos and (machine != "arm64" or int(macos.split(".")[0]) < OLDEST_MACOS):
+        needs = f"PyTorch needs Apple silicon, an arm64 Python and macOS {OLDEST_MACOS}"
+        instead = "docs/course.md says how to use a hosted notebook service instead"
+        show("TOO OLD", "Mac", f"macOS {macos} on {machine}; {needs}. {instead}")
+        return None
+
     pins = read_pins()
     modules = ["pip", *(name for check in CHECKS for name in check.packages)]
     packages = [*pins, *(name.lower() for name in OPTIONAL)]
@@ -389,6 +405,10 @@ def check_required(setup: Setup) -> tuple[set[str], int]:
         else:
             show("BROKEN", title, result.detail, setup.reinstall(packages))
             failed.update(packages)
+        if result.facts.get("unused_gpu"):  # PyPI's build for Windows has no CUDA
+            pin = setup.pins.get("torch", "torch")
+            mends = setup.pip("--force-reinstall", "--no-deps", pin, "--index-url", CUDA_WHEELS)
+            show("-", "NVIDIA card", "this PyTorch is a CPU build. To use the card:", mends)
 
     tried = {name for check in CHECKS for name in check.packages}
     missing = [name for name in setup.pins if name not in tried and not setup.versions[name]]
@@ -420,7 +440,8 @@ def check_optional(setup: Setup) -> list[str]:
                 shell(*pip, "vllm==0.22.1", "wheel"),
                 shell(*pip, "--no-build-isolation", "-r", tier),
             ]
-        show("-", title, "not installed", mends)
+        slow = " (compiles for an hour, with the CUDA 13 toolkit)" if title == "OpenRLHF" else ""
+        show("-", title, f"not installed{slow}", mends)
         absent.append(title)
     return absent
 

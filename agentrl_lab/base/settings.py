@@ -120,6 +120,8 @@ class ModelConfig(RunConfig):
     precision: Wanted = "auto"
     """Of the matrix products. `auto` is `bfloat16` for a model at least 512 wide on hardware that
     is fast at it, and otherwise `float32`. Weights that learn stay in float32."""
+    template_args: dict[str, Any] = Field(default_factory=dict)
+    """Arguments for the policy's chat template, as in `template_args.enable_thinking=false`."""
     lora: LoraSettings = LoraSettings()
     data: DataSettings
     optim: ModelOptimSettings = ModelOptimSettings()
@@ -129,6 +131,13 @@ class ModelConfig(RunConfig):
     @classmethod
     def _short_names(cls, name: Any) -> Any:
         return {"bf16": "bfloat16", "fp32": "float32"}.get(str(name), name)
+
+    @field_validator("template_args")
+    @classmethod
+    def _truth_values(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """On the command line `false` is text, which a template would take for true."""
+        words = {"true": True, "false": False}
+        return {name: words.get(str(value).lower(), value) for name, value in given.items()}
 
     @property
     def stored(self) -> Wanted:

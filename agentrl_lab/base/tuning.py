@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from agentrl_lab.base.merging import save_merged
 from agentrl_lab.base.muon import Muon, layer_matrices
 from agentrl_lab.base.settings import LoraSettings, ModelConfig
 from agentrl_lab.errors import UserError
@@ -15,7 +16,13 @@ from agentrl_lab.lm.loading import NO_CODE, Policy, Pretrained, load_policy
 
 
 def load_starting_policy(config: ModelConfig) -> Policy:
-    return load_policy(config.model, config.device, config.precision, stored=config.stored)
+    return load_policy(
+        config.model,
+        config.device,
+        config.precision,
+        stored=config.stored,
+        template_args=config.template_args,
+    )
 
 
 class Tuning:
@@ -40,12 +47,13 @@ class Tuning:
                 yield self._copy
 
     def save(self, folder: Path) -> None:
-        """Write a whole model. Adapters are saved beside it and then merged, ending training."""
-        if self._peft:
-            self._peft.save_pretrained(folder / "adapter", save_embedding_layers=False)
-            # In bfloat16, rounding would swallow much of what the adapters add.
-            self._peft.float().merge_and_unload()
-        self.loaded.save(folder)
+        """Write a whole model. Adapters are saved beside it and merged in, ending training."""
+        if not self._peft:
+            self.loaded.save(folder)
+            return
+        self._peft.save_pretrained(folder / "adapter", save_embedding_layers=False)
+        save_merged(self._peft, self.model, folder)
+        self.loaded.chat.tokenizer.save_pretrained(folder)
 
     def load(self, folder: Path) -> None:
         """Take the weights that `save` wrote. Only for a model with no adapters."""

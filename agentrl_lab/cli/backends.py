@@ -8,6 +8,7 @@ import typer
 
 from agentrl_lab.cli.training import Overrides
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.settings import expand_home
 
 export = typer.Typer(
     help="Write a folder that runs a config on another system.", no_args_is_help=True
@@ -70,7 +71,7 @@ def openrlhf_cpu(
     from agentrl_lab.train import openrlhf_cpu as cpu
     from agentrl_lab.train import train
 
-    config, out = cpu.exported_config(exported), out.expanduser()
+    config, out = cpu.exported_config(exported), expand_home(out)
     refuse_if_used(out, advice="Choose another --out.")
     if not is_installed(BASELINE, with_vllm=True):
         print(

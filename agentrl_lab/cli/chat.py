@@ -41,15 +41,17 @@ def chat(
     with learners_code() if mine else nullcontext(), model_of(target, _note) as model:
         rl = config if config and config.kind == "prompts" else None
         tools = rl.spec.chat_tools(rl) if rl else ChatTools(None, [], system or "")
-        text = tools.system_prompt if tools else ""
-        opening: list[Message] = [{"role": "system", "content": text}] if text else []
+        system = tools.system_prompt if tools else ""
+        opening: list[Message] = [{"role": "system", "content": system}] if system else []
         torch.seed() if seed is None else torch.manual_seed(seed)
         if is_reward_model(model):
             _score(model, device, opening)
             return
         # In the precision that the run held its weights in, so that it needs no more memory.
         held: Any = config.stored if config else "float32"
-        policy = load_policy(model, device, held, stored=held)
+        policy = load_policy(
+            model, device, held, stored=held, template_args=config and config.template_args
+        )
         if tools:
             _converse(policy, opening, sampling, tools, rl.rollout.max_turns if rl else 1)
         else:
@@ -117,13 +119,16 @@ def _converse(
         _note(tools.note)
     _note("Type a message. /new starts afresh and /quit ends.")
     ids: list[int] = []
+    text = ""
     for line in _lines("you> "):
         if line == "/new":
             ids = []
             continue
         said: list[Message] = [{"role": "user", "content": line}]
         for _ in range(max_turns):
-            new = chat.follow_up(said, ids[-1]) if ids else chat.prompt(opening + said, schemas)
+            new = (
+                chat.follow_up(said, ids[-1], text) if ids else chat.prompt(opening + said, schemas)
+            )
             if len(ids) + len(new) + sampling.max_new_tokens > policy.context_length:
                 _note(
                     f"A reply might not fit in the model's {policy.context_length} tokens. "
@@ -132,7 +137,10 @@ def _converse(
                 break
             (reply,) = sample(policy.model, [ids + new], sampling, chat.stop_ids)
             ids += new + reply.tokens
-            print(printable(text := chat.text(reply.tokens)), flush=True)
+            print(
+                printable(text := chat.reply(reply.tokens, may_call=bool(tools.toolbox))),
+                flush=True,
+            )
             if not reply.finished:
                 _note("(cut short by --max-new-tokens)")
             if not (said := _run_calls(text, tools.toolbox) if tools.toolbox else []):
@@ -140,10 +148,10 @@ def _converse(
 
 
 def _run_calls(reply: str, toolbox: Any) -> list[Message]:
-    from agentrl_lab.tools.calls import parse_tool_calls
+    from agentrl_lab.tools.reading import read_calls
     from agentrl_lab.utils.waiting import wait_for_all
 
-    (observations,) = wait_for_all([toolbox.run(parse_tool_calls(reply))])
+    (observations,) = wait_for_all([toolbox.run(read_calls(reply))])
     for observation in observations:
         print(printable(f"tool> {observation.text}"), flush=True)
     return [{"role": "tool", "content": observation.text} for observation in observations]

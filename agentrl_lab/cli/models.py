@@ -13,6 +13,7 @@ import typer
 from agentrl_lab.cli.training import Mine, Overrides, learners_code
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.settings import expand_home
 
 if TYPE_CHECKING:
     from agentrl_lab.base.settings import RunConfig
@@ -88,7 +89,7 @@ def compare(
     comparison = compare(
         sources, overrides, vary=varied, seeds=seeds, out=out, launch=launch, say=say
     )
-    print(f"\n{comparison}\nPlots: {comparison.write(out.expanduser())}")
+    print(f"\n{comparison}\nPlots: {comparison.write(expand_home(out))}")
 
 
 def _train_apart(config: "RunConfig", path: Path, mine: bool) -> None:

@@ -37,8 +37,8 @@ if REPOSITORY:
     if not os.path.isdir(home):  # a second run keeps your exercises
         subprocess.check_call(["git", "clone", "--", REPOSITORY, home])
     os.chdir(home)
-    subprocess.check_call([sys.executable, "-m", "pip", "install", "-qr", "requirements/base.txt"])
     sys.path.insert(0, home)
+    importlib.import_module("agentrl_lab.course.hosted").install()
 elif not importlib.util.find_spec("agentrl_lab"):
     raise RuntimeError("Not installed. Set REPOSITORY above, or use: python run.py start")"""
 

@@ -7,10 +7,12 @@ quietly fall back on its `solution`.
 import functools
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from agentrl_lab.data.choices import OPTION_NAME, read_options
 from agentrl_lab.data.records import Record
-from agentrl_lab.data.values import unpack
+from agentrl_lab.data.values import is_blank, unpack
 from agentrl_lab.errors import UserError, suggest
 
 CHAT = ("messages", "conversations", "conversation")
@@ -18,26 +20,36 @@ QUESTION = ("query", "prompt", "question", "problem", "instruction", "input", "�
 ANSWER = (
     *("ground_truth", "reward_model.ground_truth", "final_answer", "expected_answer"),
     *("answer", "result", "答案", "target", "label"),
+    *("answer_key", "answer_index", "correct_answer", "correct_option", "correct"),
 )
+TOOLS = ("tools", "functions")
 REPLY = ("completion", "response", "output", "solution", "回答")
 
-# Optional parts of a prompt. `context` goes before the question, and `input` after it.
+# Optional parts of a prompt. `context` goes before the question, and the others after it.
 AROUND = {
     "system": ("system", "system_prompt"),
     "history": ("history",),
     "context": ("context", "body", "passage", "instruction"),
     "input": ("input",),
+    "options": ("options", "choices", "选项"),
 }
 
 # For each kind of data: our fields, and the column names that each goes by, likeliest first.
 # RL wants the short answer where a file has both, and SFT wants the worked one.
 FIELDS = {
     "prompts": {"query": QUESTION + CHAT, "ground_truth": ANSWER + REPLY, **AROUND},
-    "sft": {"messages": CHAT, "prompt": QUESTION, "completion": REPLY + ANSWER, **AROUND},
+    "sft": {
+        "messages": CHAT,
+        "prompt": QUESTION,
+        "completion": REPLY + ANSWER,
+        "tools": TOOLS,
+        **AROUND,
+    },
     "preferences": {
         "prompt": QUESTION + CHAT,
         "chosen": ("chosen", "chosen_response", "response_chosen"),
         "rejected": ("rejected", "rejected_response", "response_rejected"),
+        "tools": TOOLS,
         **AROUND,
     },
 }
@@ -81,6 +93,13 @@ def choose_columns(records: list[Record], kind: str, mapping: Mapping[str, str])
     def exists(path: str) -> bool:
         return any(look_up(record.values, path) is not ABSENT for record in records)
 
+    def is_filled(path: str) -> bool:
+        values = (look_up(record.values, path) for record in records)
+        return any(value is not ABSENT and not is_blank(value) for value in values)
+
+    def has_options(path: str) -> bool:
+        return any(read_options(look_up(record.values, path)) for record in records)
+
     for field, path in mapping.items():
         if not exists(path):
             hint = suggest(path, column_list(records))
@@ -88,12 +107,22 @@ def choose_columns(records: list[Record], kind: str, mapping: Mapping[str, str])
 
     chosen = dict(mapping)
     # A user who names the prompt's column gets exactly that column, with nothing joined to it.
-    closed = {"messages", "context", "input"} if {"query", "prompt"} & mapping.keys() else set()
+    closed = (
+        {"messages", "context", "input", "options"}
+        if {"query", "prompt"} & mapping.keys()
+        else set()
+    )
     for field, names in FIELDS[kind].items():
         if field not in chosen and field not in closed:
             taken = set(map(plain_name, chosen.values()))
-            free = (name for name in names if plain_name(name) not in taken)
-            if found := next(filter(exists, free), None):
+            free = list(filter(exists, (name for name in names if plain_name(name) not in taken)))
+            # A column that is empty in every row gives way to one that is not.
+            likely = (
+                filter(has_options, free)
+                if field == "options"
+                else [*filter(is_filled, free), *free]
+            )
+            if found := next(iter(likely), None):
                 chosen[field] = found
 
     needed = {
@@ -114,12 +143,29 @@ def choose_columns(records: list[Record], kind: str, mapping: Mapping[str, str])
 def unused_columns(records: list[Record], chosen: Mapping[str, str]) -> list[str]:
     """The columns that no field reads. One of them may be a part of the question."""
     used = {plain_name(name) for path in chosen.values() for name in (path, path.split(".")[0])}
-    return [name for name in column_list(records) if plain_name(name) not in used]
+    shown = OPTION_NAME.fullmatch if "options" in chosen else lambda name: None
+    return [name for name in column_list(records) if not (plain_name(name) in used or shown(name))]
 
 
 def other_columns(record: Record, chosen: Mapping[str, str]) -> dict[str, Any]:
     """A row's values that no field reads whole."""
-    used = set(map(plain_name, chosen.values()))
+    used = {plain_name(path) for field, path in chosen.items() if field != "options"}
     others = {key: v for key, v in record.values.items() if plain_name(str(key)) not in used}
     is_our_layout = {"query", "ground_truth"} <= record.values.keys() and list(others) == ["info"]
     return others["info"] if is_our_layout and isinstance(others["info"], dict) else others
+
+
+def with_option_columns_joined(records: list[Record]) -> list[Record]:
+    """Columns that each hold one option, such as A, B, C and D, also as one column `options`."""
+    columns = column_list(records)
+    named = {name: match[1].upper() for name in columns if (match := OPTION_NAME.fullmatch(name))}
+    letters = "".join(sorted(named.values()))
+    # Columns called `a` and `b` may well be a task's own numbers.
+    is_enough = len(letters) >= 3 and not any(len(name) == 1 and name.islower() for name in named)
+    if "options" in columns or not (is_enough and "ABCDEFGHIJ".startswith(letters)):
+        return records
+    joined = ({letter: r.values.get(name) for name, letter in named.items()} for r in records)
+    return [
+        replace(r, values=r.values | {"options": each})
+        for r, each in zip(records, joined, strict=True)
+    ]

@@ -4,19 +4,23 @@ import codecs
 import difflib
 import gzip
 import io
+import re
+import zipfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path
 
+from agentrl_lab.data.arrow import arrow_rows
 from agentrl_lab.data.json_text import json_records
 from agentrl_lab.data.limits import check_file_size
-from agentrl_lab.data.records import Record, Tally
+from agentrl_lab.data.records import Record, Tally, python_records
 from agentrl_lab.data.tables import table_records
 from agentrl_lab.errors import UserError, suggest
 
 GZIP = b"\x1f\x8b"
 PARQUET = b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx (or any zip), and .xls
+SHARD = re.compile(r"(?!dataset_info|[._]).*\.(jsonl?|ndjson|[ct]sv|parquet)(\.gz)?", re.IGNORECASE)
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
 BYTE_ORDER_MARKS = {
@@ -29,11 +33,16 @@ BYTE_ORDER_MARKS = {
 
 def file_records(path: Path, expected: Collection[str], tally: Tally) -> list[Record]:
     """Every row of a file. The `expected` column names help to find the header of a table."""
+    if path.is_dir():
+        return folder_records(path, expected, tally)
     content = read_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".xlsx":
+        return table_records(sheet_as_text(content, path.name, tally), path.name, expected, tally)
     if content.startswith(WORKBOOKS):
         raise UserError(
-            f"{path.name} is a workbook or a zip archive. Save it as 'CSV UTF-8', or unpack it."
+            f"{path.name} is a workbook or a zip archive. Save it as .xlsx or 'CSV UTF-8', "
+            "or unpack it."
         )
     if suffix == ".parquet" or (content.startswith(PARQUET) and content.endswith(PARQUET)):
         return parquet_records(content, path.name)
@@ -44,11 +53,69 @@ def file_records(path: Path, expected: Collection[str], tally: Tally) -> list[Re
     return table_records(text, path.name, expected, tally)
 
 
+def folder_records(folder: Path, expected: Collection[str], tally: Tally) -> list[Record]:
+    """What `save_to_disk` wrote, or else the shards of one split, in the order of their names."""
+    if (folder / "dataset_dict.json").is_file():
+        splits = ", ".join(sorted(path.name for path in folder.iterdir() if path.is_dir()))
+        if not (folder / "train").is_dir():
+            raise UserError(f"{folder} holds the splits {splits}. Name the folder of one.")
+        return folder_records(folder / "train", expected, _left_out(tally, folder, splits))
+    if (folder / "state.json").is_file():
+        import datasets  # slow to import, and files do not need it
+
+        try:
+            return python_records(datasets.load_from_disk(folder), folder.name)
+        except (OSError, ValueError, KeyError) as error:
+            raise UserError(f"{folder} is not a readable data set: {error}") from error
+    shards = [
+        p
+        for pattern in ("*", "data/*")
+        for p in sorted(folder.glob(pattern))
+        if SHARD.fullmatch(p.name)
+    ]
+    # Shards differ only in their numbers. Files that differ in more may be other splits or tasks.
+    kinds = {p: re.sub(r"-[0-9a-f]{16}|\d+", "#", p.name) for p in shards}
+    if len(set(kinds.values())) > 1 and (
+        training := [p for p in shards if p.name.startswith("train")]
+    ):
+        _left_out(tally, folder, ", ".join(sorted({re.split(r"[-.]", p.name)[0] for p in shards})))
+        shards = training
+    if len({kinds[shard] for shard in shards}) != 1:
+        found = ", ".join(shard.name for shard in shards) or "no data file"
+        raise UserError(
+            f"{folder} is a folder with {found:.200}, and not the shards of one data set. "
+            "Name one file."
+        )
+    check_file_size(sum(shard.stat().st_size for shard in shards), str(folder))
+    return [record for shard in shards for record in file_records(shard, expected, tally)]
+
+
+def _left_out(tally: Tally, folder: Path, splits: str) -> Tally:
+    tally.remarks.append(f"{folder} holds {splits}. Only train is read.")
+    return tally
+
+
+def sheet_as_text(content: bytes, name: str, tally: Tally) -> str:
+    """A workbook's first sheet as TSV, so that its header is found as in any other table."""
+    import pandas
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            check_file_size(sum(part.file_size for part in archive.infolist()), name)
+        book = pandas.ExcelFile(io.BytesIO(content), engine="openpyxl")
+        sheet = book.parse(header=None, dtype=str, keep_default_na=False)
+    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
+        raise UserError(
+            f"{name} is not a readable workbook. Save it as 'CSV UTF-8'. {error}"
+        ) from error
+    if len(book.sheet_names) > 1:
+        tally.remarks.append(f"{name} has several sheets. Only {book.sheet_names[0]} is read.")
+    return str(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+
+
 def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed if it is gzip under any name."""
     try:
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Name one file in it.")
         check_file_size(path.stat().st_size, path.name)
         content = path.read_bytes()
         return gunzip(content, path.name) if content.startswith(GZIP) else content
@@ -116,7 +183,7 @@ def parquet_records(content: bytes, name: str) -> list[Record]:
     import pyarrow.parquet  # slow to import, and most files do not need it
 
     try:
-        rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read().to_pylist()
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(f"{name} is not a readable parquet file: {error}") from error
-    return [Record(row, f"{name}, row {number}") for number, row in enumerate(rows, start=1)]
+    return python_records(arrow_rows([table]), name)

@@ -49,6 +49,8 @@ def json_records(text: str, name: str) -> list[Record]:
         # Parsed a second time, item by item, because `json` does not say where an item was.
         items = enumerate(scan(text, name, text.index("[") + 1, text.rindex("]")), start=1)
         rows = [(item, f"{name}, line {line}, item {number}") for number, (item, line) in items]
+    elif is_by_column(only):
+        rows = [(item, f"{name}, row {n}") for n, item in enumerate(by_row(only), start=1)]
     elif (wrapped := wrapped_rows(only)) is not None:
         rows = [(item, f"{name}, item {number}") for number, item in enumerate(wrapped, start=1)]
     for value, source in rows:
@@ -58,6 +60,24 @@ def json_records(text: str, name: str) -> list[Record]:
                 f" but this is {json.dumps(value)[:40]}."
             )
     return [Record(value, source) for value, source in rows]
+
+
+def is_by_column(value: Any) -> bool:
+    """Whether this is pandas' default `to_json()`: for each column, the value by the row's
+    number."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    return bool(columns) and all(
+        isinstance(column, dict)
+        and column
+        and column.keys() == columns[0].keys()
+        and all(map(str.isdecimal, column))
+        for column in columns
+    )
+
+
+def by_row(columns: Any) -> list[dict[str, Any]]:
+    numbers = next(iter(columns.values()))
+    return [{name: column[number] for name, column in columns.items()} for number in numbers]
 
 
 def wrapped_rows(value: Any) -> list[Any] | None:

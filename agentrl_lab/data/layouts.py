@@ -7,20 +7,34 @@ what is left is to join the pieces.
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from agentrl_lab.data.choices import as_letters, read_options, with_options
 from agentrl_lab.data.columns import ABSENT, look_up, other_columns
 from agentrl_lab.data.records import Record, Tally
 from agentrl_lab.data.rows import Conversation, Preference
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.data.values import as_history, as_messages, as_text, is_blank, is_missing
+from agentrl_lab.data.values import (
+    as_history,
+    as_messages,
+    as_text,
+    as_tools,
+    is_blank,
+    is_missing,
+    unpack,
+)
 from agentrl_lab.errors import UserError
-from agentrl_lab.messages import Message
+from agentrl_lab.messages import Message, with_reasoning
 
 FINAL_ANSWER = re.compile(r"####([^#\n]*|\s++[^#\n]+)\Z")  # how GSM8K ends a worked solution
+BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z])\s*")  # how MATH marks the answer within one
+ONE_QUOTED_ITEM = re.compile(r"""\s*\[\s*(['"])[^'"]*\1\s*\]\s*""")  # a list, as a table stores it
+DECIMAL_COMMA = re.compile(r"-?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+")
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
+ANSWERS = ("ground_truth", "completion")
 
 
 @dataclass(frozen=True)
@@ -30,9 +44,12 @@ class Fields:
     record: Record
     columns: Mapping[str, str]
     tally: Tally
+    letter: Any = None  # the answer of a multiple-choice row
 
     def get(self, field: str) -> Any:
         """The field's value, or None."""
+        if self.letter is not None and field in ANSWERS:
+            return self.letter
         value = look_up(self.record.values, self.columns[field]) if field in self.columns else None
         return None if value is ABSENT else value
 
@@ -45,6 +62,16 @@ class Fields:
     def note(self, event: str) -> None:
         """Count something that happened to this row."""
         self.tally.add(event, self.record.source)
+
+
+def with_lettered_answers(rows: list[Fields], notify: Callable[[str], None]) -> list[Fields]:
+    columns = rows[0].columns
+    if not ("options" in columns and (field := next((f for f in ANSWERS if f in columns), None))):
+        return rows
+    letters = as_letters(
+        [(read_options(row.get("options")), row.get(field)) for row in rows], notify
+    )
+    return [replace(row, letter=letter) for row, letter in zip(rows, letters, strict=True)]
 
 
 def build_task(row: Fields) -> Task:
@@ -79,7 +106,10 @@ def build_conversation(row: Fields) -> Conversation | None:
     if not has_spoken("assistant", taught):
         row.note("skipped because the reply is empty")
         return None
-    return Conversation(complete(row, chat), row.record.source)
+    if not has_spoken("assistant", [message for message in taught if message.get("loss", True)]):
+        row.note("skipped because no reply is marked to be learned")
+        return None
+    return Conversation(complete(row, chat), row.record.source, as_tools(row.get("tools")))
 
 
 def build_preference(row: Fields) -> Preference | None:
@@ -94,7 +124,7 @@ def build_preference(row: Fields) -> Preference | None:
     if shared != other:
         row.note("skipped because the two chats differ before their last message")
         return None
-    chosen, rejected = better["content"], worse["content"]
+    chosen, rejected = with_reasoning(better), with_reasoning(worse)
     if chosen == rejected:
         row.note("skipped because chosen and rejected are the same")
         return None
@@ -105,7 +135,9 @@ def build_preference(row: Fields) -> Preference | None:
         prompt = as_messages(start.strip(), "user")
         chosen, rejected = chosen.removeprefix(start), rejected.removeprefix(start)
         row.note("given the words that chosen and rejected both start with as the prompt")
-    return Preference(complete(row, prompt), chosen, rejected, row.record.source)
+    return Preference(
+        complete(row, prompt), chosen, rejected, row.record.source, as_tools(row.get("tools"))
+    )
 
 
 def opening(row: Fields, field: str) -> list[Message]:
@@ -115,6 +147,8 @@ def opening(row: Fields, field: str) -> list[Message]:
         if message["role"] == "user":
             parts = as_text(row.get("context")), message["content"], as_text(row.get("input"))
             message["content"] = "\n\n".join(part for part in parts if part.strip())
+            if options := read_options(row.get("options")):
+                message["content"] = with_options(message["content"], options)
             break
     return chat
 
@@ -143,7 +177,9 @@ def has_spoken(role: str, chat: list[Message]) -> bool:
 
 
 def final_answer(row: Fields, value: Any) -> str:
-    """The answer as it was typed, less any working before `####`."""
+    """The answer as it was typed, less any working before `####` or around `\\boxed`."""
+    if isinstance(value, str) and ONE_QUOTED_ITEM.fullmatch(value):
+        value = unpack(value)
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if is_blank(value):
@@ -152,8 +188,37 @@ def final_answer(row: Fields, value: Any) -> str:
         row.note("given JSON text as the answer, which is a list or an object")
         value = json.dumps(value, ensure_ascii=False, default=str)
     text = as_text(value).strip()
-    marked = FINAL_ANSWER.search(text)
-    return marked[1].strip() if marked else text
+    if marked := FINAL_ANSWER.search(text):
+        return marked[1].strip()
+    if found := boxed(text):
+        if len(set(found)) > 1:
+            row.note("given the last of several boxed answers")
+        return found[-1]
+    if row.record.decimal_comma and THOUSANDS.fullmatch(text):
+        row.note(
+            "left with an answer such as 1,234 or 1.234, read with a decimal point as in English"
+        )
+    elif row.record.decimal_comma and DECIMAL_COMMA.fullmatch(text):
+        row.note("read with a decimal comma in the answer, as in 3,5 for 3.5")
+        return text.replace(".", "").replace(",", ".")
+    elif DECIMAL_COMMA.fullmatch(text) and not THOUSANDS.fullmatch(text):
+        row.note("given an answer such as 3,5, which is read as two numbers. For one, write 3.5")
+    return text
+
+
+def boxed(text: str) -> list[str]:
+    """The contents of each box that is closed."""
+    found = []
+    for box in list(BOX.finditer(text))[-20:]:
+        rest, depth = text[box.end() :], 0
+        if not rest.startswith("{"):  # as in $\boxed 8$
+            found += re.findall(r"\A[^$\s]+", rest)
+            continue
+        for brace in re.finditer(r"(?<!\\)[{}]", rest):
+            if not (depth := depth + (1 if brace[0] == "{" else -1)):
+                found.append(rest[1 : brace.start()].strip())
+                break
+    return list(filter(None, found))
 
 
 def shared_start(chosen: str, rejected: str) -> str:

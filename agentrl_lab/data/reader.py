@@ -11,10 +11,21 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from agentrl_lab.data.columns import FIELDS, choose_columns, unused_columns
+from agentrl_lab.data.columns import (
+    FIELDS,
+    choose_columns,
+    unused_columns,
+    with_option_columns_joined,
+)
 from agentrl_lab.data.files import file_records
 from agentrl_lab.data.hub import hub_records, match_hub_name
-from agentrl_lab.data.layouts import Fields, build_conversation, build_preference, build_task
+from agentrl_lab.data.layouts import (
+    Fields,
+    build_conversation,
+    build_preference,
+    build_task,
+    with_lettered_answers,
+)
 from agentrl_lab.data.limits import check_row
 from agentrl_lab.data.records import Record, Tally, python_records
 from agentrl_lab.data.rows import Conversation, Preference, Row
@@ -73,8 +84,9 @@ def read_rows(
     """Read a data set as training will see it.
 
     Args:
-        source: a JSONL, JSON, CSV, TSV or parquet file, gzipped or not. A string may also be a
-            hub name, `owner/name:subset@split`. Or rows: a list of dicts, or a `datasets.Dataset`.
+        source: a JSONL, JSON, CSV, TSV, xlsx or parquet file, or a folder of them. A string may
+            also be a hub name, `owner/name:subset@split`. Or rows: a list of dicts, or a
+            `datasets.Dataset`.
         kind: `prompts` gives tasks, `sft` conversations and `preferences` pairs.
         columns: from our field names to the file's columns, with dots for nested values.
         convert: a function, or a Python file that defines `convert(row)`. It turns a raw row into
@@ -105,7 +117,8 @@ def read_rows(
         for line in tally.lines():
             notify(line)
     if not rows:
-        raise UserError(f"{name} has no usable rows.")
+        is_folder = isinstance(source, str | Path) and expand_home(source).is_dir()
+        raise UserError(f"{name} {'is a folder that has' if is_folder else 'has'} no usable rows.")
     return rows
 
 
@@ -171,18 +184,23 @@ def build_rows(
 ) -> list[Row]:
     """Choose the columns, and build a row from each record."""
     try:
+        records = with_option_columns_joined(records)
         columns = choose_columns(records, kind, mapping)
+        fields = with_lettered_answers(
+            [Fields(record, columns, tally) for record in records], notify
+        )
     except UserError as error:
         raise UserError(f"{source}: {error}") from error
     if unused := unused_columns(records, columns):
-        notify(f"Columns not used ({source}): {', '.join(unused):.300}.")
+        kept = ", but kept in task.info" if kind == "prompts" else ""
+        notify(f"Columns not used ({source}){kept}: {', '.join(unused):.300}.")
 
     rows = []
-    for record in records:
+    for each in fields:
         try:
-            row = BUILDERS[kind](Fields(record, columns, tally))
+            row = BUILDERS[kind](each)
         except UserError as error:
-            raise UserError(f"{record.source}: {error}") from error
+            raise UserError(f"{each.record.source}: {error}") from error
         if row is not None:
             rows.append(row)
     check_answers([row for row in rows if isinstance(row, Task)])

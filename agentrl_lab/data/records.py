@@ -5,18 +5,25 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agentrl_lab.data.arrow import arrow_rows
 from agentrl_lab.errors import UserError
 
 
 @dataclass(frozen=True)
 class Record:
-    """One row under the user's own column names, and where it is in their file."""
+    """One row under the user's own column names, and where it is in their file.
+
+    `decimal_comma` marks a table with semicolons, as saved where 3,5 means three and a half.
+    """
 
     values: dict[str, Any]
     source: str
+    decimal_comma: bool = False
 
 
 def python_records(rows: Iterable[Any], name: str = "the rows from Python") -> list[Record]:
+    if hasattr(rows, "column_names") and hasattr(rows, "with_format"):  # a `datasets.Dataset`
+        rows = arrow_rows(rows.with_format("arrow").iter(1000))
     records = []
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, Mapping):
@@ -31,6 +38,7 @@ class Tally:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.first: dict[str, str] = {}
+        self.remarks: list[str] = []  # about the source as a whole
 
     def add(self, event: str, source: str) -> None:
         """Count one row. The event completes the phrase "3 rows ..."."""
@@ -39,7 +47,7 @@ class Tally:
 
     def lines(self) -> list[str]:
         """One sentence for each kind of event."""
-        return [
+        return self.remarks + [
             f"1 row {event} ({self.first[event]})."
             if count == 1
             else f"{count} rows {event} (first: {self.first[event]})."

@@ -1,5 +1,6 @@
 """The rows that training sees, whatever the file they came from looked like."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +15,12 @@ class Conversation:
     Attributes:
         messages: the whole chat, with at least one assistant message.
         source: where the row came from, such as "train.jsonl, line 12".
+        tools: the schemas of the tools on offer.
     """
 
     messages: list[Message]
     source: str = ""
+    tools: Sequence[dict[str, Any]] = ()
 
     @property
     def task(self) -> Task:
@@ -35,12 +38,14 @@ class Preference:
         chosen: the better reply.
         rejected: the worse reply.
         source: where the row came from, such as "train.jsonl, line 12".
+        tools: the schemas of the tools on offer.
     """
 
     prompt: list[Message]
     chosen: str
     rejected: str
     source: str = ""
+    tools: Sequence[dict[str, Any]] = ()
 
     @property
     def task(self) -> Task:
@@ -63,10 +68,11 @@ Row = Task | Conversation | Preference
 
 def as_json(row: Row, *, info: bool = False) -> dict[str, Any]:
     """The row as `agentrl-lab data` prints it, which is a layout that `read_rows` reads back."""
+    tools = {"tools": list(row.tools)} if not isinstance(row, Task) and row.tools else {}
     if isinstance(row, Conversation):
-        return {"messages": row.messages}
+        return {"messages": row.messages, **tools}
     if isinstance(row, Preference):
-        return {"prompt": row.prompt, "chosen": row.chosen, "rejected": row.rejected}
+        return {"prompt": row.prompt, "chosen": row.chosen, "rejected": row.rejected, **tools}
     history = {"history": list(row.history)} if row.history else {}
     others = {"info": dict(row.info)} if info and row.info else {}
     return {"query": row.query, "ground_truth": row.ground_truth, **history, **others}

@@ -53,7 +53,7 @@ def table_records(text: str, name: str, expected: Collection[str], tally: Tally)
                 f" Put double quotes around any text that contains {delimiter!r}."
             )
         else:
-            records.append(Record(dict(zip(header, cells, strict=False)), source))
+            records.append(Record(dict(zip(header, cells, strict=False)), source, delimiter == ";"))
     return records
 
 

@@ -22,6 +22,8 @@ ROLES = {
     "function": "tool",
     "observation": "tool",
 }
+REASONING = ("reasoning_content", "reasoning", "thinking")
+LEARNED = ("loss", "weight", "train")  # each can switch learning off for one message
 CHAT_IN_A_CELL = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")  # Anthropic's HH-RLHF transcripts
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -103,15 +105,45 @@ def as_message(item: Any) -> Message:
     role = str(speaker).strip().lower()
     if role not in ROLES:
         raise UserError(f"unknown role '{speaker}'. {suggest(role, ROLES)}")
+    if role == "function_call":  # ShareGPT's turn that holds only the JSON of its calls
+        thought, closing, written = (
+            as_text(content).rpartition("</think>")
+            if isinstance(content, str)
+            else ("", "", content)
+        )
+        listed = unpack(written)
+        content, calls = (
+            thought + closing,
+            [*map(tool_call_text, listed if isinstance(listed, list) else [listed])],
+        )
     parts = map(text_part, content) if isinstance(content, list) else [content]
-    return Message(role=ROLES[role], content="".join([*map(as_text, parts), *calls]))
+    message = Message(role=ROLES[role], content="".join([*map(as_text, parts), *calls]))
+    if message["role"] == "assistant":
+        if reasoning := next(filter(None, map(fields.get, REASONING)), None):
+            message["reasoning_content"] = as_text(reasoning)
+        if any(str(fields.get(key)).lower() in ("false", "0", "0.0") for key in LEARNED):
+            message["loss"] = False
+    return message
+
+
+def as_tools(value: Any) -> tuple[dict[str, Any], ...]:
+    """Tools' schemas in OpenAI's form, from that or from a list of bare functions."""
+    listed = [] if is_blank(value) else unpack(value)
+    schemas = []
+    for tool in map(unpack, listed if isinstance(listed, list) else [listed]):
+        function = tool.get("function", tool) if isinstance(tool, dict) else None
+        if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
+            raise UserError(f"a tool needs a schema with a name, but found {tool!r:.60}.")
+        unpacked = {key: unpack(v) if key == "parameters" else v for key, v in function.items()}
+        schemas.append({"type": "function", "function": unpacked})
+    return tuple(schemas)
 
 
 def tool_call_text(call: Any) -> str:
     """A call in OpenAI's structured form, as a model writes it."""
     function = call.get("function", call) if isinstance(call, dict) else None
     if isinstance(function, dict):
-        name, arguments = function.get("name"), unpack(function.get("arguments"))
+        name, arguments = function.get("name"), unpack(function.get("arguments") or {})
         if isinstance(name, str) and isinstance(arguments, dict):
             return as_text(str(ToolCall(name, arguments)))
     raise UserError(f"a tool call needs a name and an object of arguments, but found {call!r:.60}.")

@@ -31,7 +31,7 @@ def local_speaker(
             requests, texts = zip(*batch, strict=True)
             replies = sample(policy.model, requests, sampling, chat.stop_ids)
             for text, reply in zip(texts, replies, strict=True):
-                text.append(chat.text(reply.tokens))
+                text.append(chat.reply(reply.tokens))
 
     async def speak(messages: Sequence[Message], choices: tuple[str, ...]) -> str:
         tokens = chat.prompt(messages)

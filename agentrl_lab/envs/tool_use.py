@@ -15,8 +15,8 @@ from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.tool_text import describe_tools
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.answers import grade_answer
-from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.demonstrations import as_calculator_use, is_worked_solution
+from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.tools.toolbox import FAILURES, Observation, Toolbox
 from agentrl_lab.utils.waiting import settled
 
@@ -75,7 +75,7 @@ class ToolEnv:
 
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
         text = replies[SEAT].text
-        observations = await self.toolbox.run(parse_tool_calls(text))
+        observations = await self.toolbox.run(read_calls(text))
         turn = tool_turn(text, observations, self.task.ground_truth)
         kinds = Counter(f"tool_errors/{each.failure}" for each in observations if each.failure)
         return replace(turn, scores={**turn.scores, **kinds})

@@ -5,34 +5,23 @@ tokens get split differently, and some templates rewrite earlier turns. Here a c
 `prompt` starts it, the sampled ids are appended as they are, and `follow_up` adds what comes next.
 """
 
+import contextlib
 import functools
+import itertools
+import os
 import re
-import uuid
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-from jinja2 import TemplateError
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.menus import Menu
-from agentrl_lab.lm.tool_text import ToolSchemas, results_as_user, with_tools_described
-from agentrl_lab.messages import Message
-
-# For base models, which bring no template of their own.
-PLAIN_TEMPLATE = (
-    "{% for message in messages %}{{ message.role | capitalize }}:\n{{ message.content }}"
-    "{{ eos_token if message.role == 'assistant' }}{{ '\\n\\n' }}{% endfor %}"
-    "{{ 'Assistant:\\n' if add_generation_prompt }}"
-)
-
-# Random, so that no text can imitate it.
-_MARK = uuid.uuid4().hex
-_STAND_IN: list[Message] = [
-    {"role": "user", "content": "?"},
-    {"role": "assistant", "content": f"reply{_MARK}"},
-]
-_RESULT: Message = {"role": "tool", "content": f"result{_MARK}"}
+from agentrl_lab.lm.template import MARK, QUESTION, REPLY, WRITTEN_TAGS, Template, shared_start
+from agentrl_lab.lm.tool_text import ToolSchemas
+from agentrl_lab.messages import Message, after_thinking
+from agentrl_lab.tools.calls import ToolCall
+from agentrl_lab.tools.reading import read_calls
 
 
 @exercise("v0_2")
@@ -68,61 +57,81 @@ class Chat:
         stop_ids: the tokens that end a reply.
         end_of_turn: the one of those that the template itself writes.
         menu: turns a tuple of legal replies into a `Menu`.
+        opens_thinking: the template itself writes the `<think>` that starts a reply.
+        thinks: the template knows `<think>`, and its arguments have not switched thinking off.
     """
 
-    def __init__(self, tokenizer: Any, stop_ids: Iterable[int] = ()) -> None:
-        self.tokenizer = tokenizer
-        self._template = None if tokenizer.chat_template else PLAIN_TEMPLATE
-        template = str(tokenizer.chat_template)
-        self._speaks_hermes = "<tool_call>" in template and "<function=" not in template
+    def __init__(
+        self, tokenizer: Any, stop_ids: Iterable[int] = (), options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.tokenizer, self.template = tokenizer, Template(tokenizer, options or {})
         self.menu = functools.lru_cache(maxsize=4096)(self._menu)
-        added = tokenizer.added_tokens_decoder
-        self._control_ids = {token.content: i for i, token in added.items() if token.special}
-        longest_first = sorted(self._control_ids, key=len, reverse=True)
-        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._control, self._control_ids = self.template.control, self.template.control_ids
+        self._headers: dict[str, str] = {}
+        self._warned: set[str] = set()
 
-        closing = self._control.search(self._after_reply([{"role": "user", "content": "?"}]))
+        closing = self._control.search(self._after_reply([QUESTION]))
         closes_reply = closing and not closing.string[: closing.start()].strip()
         end = self._control_ids[closing[0]] if closing and closes_reply else tokenizer.eos_token_id
         if end is None:
             raise UserError("This tokenizer has no end token, so a reply could never finish.")
         self.end_of_turn: int = end
         self.stop_ids = frozenset({end, tokenizer.eos_token_id, *stop_ids} - {None})
+        stops = [text for text, i in self._control_ids.items() if i in self.stop_ids]
+        self._stop = re.compile("|".join(map(re.escape, stops)) or "(?!)")
+        invitation = self.template.render([QUESTION]).rstrip()
+        self.opens_thinking = invitation.endswith("<think>")
+        knows_thinking = "<think>" in str(tokenizer.chat_template)
+        self.thinks = knows_thinking and not invitation.endswith("</think>")
 
     def prompt(self, messages: Sequence[Message], tools: ToolSchemas = ()) -> list[int]:
         """The ids that open a conversation, up to where the model starts to write."""
-        return self._encode(self._render(messages, tools))
+        return self._encode(self.template.render(messages, tools))
 
-    def follow_up(self, messages: Sequence[Message], last_token: int) -> list[int]:
-        """The ids between a reply that ended in `last_token` and the model's next one."""
-        ids = self._encode(self._after_reply(messages))
+    def follow_up(self, messages: Sequence[Message], last_token: int, reply: str = "") -> list[int]:
+        """The ids between a reply that ended in `last_token` and the model's next one.
+
+        Some templates name the tool beside its result, which they learn from the text of `reply`.
+        """
+        if "rewrites" not in self._warned:
+            self._warn_if_turns_are_rewritten()
+        ids = self._encode(self._after_reply(messages, reply))
         # A reply that was cut short still needs its turn closed. A finished one closed it itself.
-        if last_token in self.stop_ids and self.end_of_turn in ids[:2]:
-            return ids[ids.index(self.end_of_turn) + 1 :]
-        return ids
+        closing = next((n for n, token in enumerate(ids[:2]) if token in self.stop_ids), None)
+        return ids[closing + 1 :] if last_token in self.stop_ids and closing is not None else ids
 
     def conversation(
         self, messages: Sequence[Message], tools: ToolSchemas = ()
     ) -> tuple[list[int], list[bool]]:
-        """A written conversation as if it had been sampled: ids, and which the assistant wrote."""
-        contexts: list[list[int]] = []
-        replies: list[list[int]] = []
-        unread: list[Message] = []
-        for message in messages:
-            # A greeting that opens the chat answers nothing, so it is read and not learned.
-            if message["role"] != "assistant" or not (contexts or unread):
-                unread.append(message)
-                continue
-            contexts.append(
-                self.follow_up(unread, self.end_of_turn) if contexts else self.prompt(unread, tools)
-            )
-            replies.append(self.plain(message["content"]))
-            unread = []
-        return join_turns(contexts, replies, self.end_of_turn)
+        """A written chat as its template renders it: ids, and which of them the assistant wrote.
+
+        They end with the last reply to be learned. One that is marked `loss: false` is only read,
+        and so is a greeting that opens the chat, since it answers nothing.
+        """
+        text, spans = self._reply_spans(messages, tools)
+        if not spans:
+            return [], []
+        ids = self._encode(text[: spans[-1][1]])
+        contexts, replies, closings, done = [], [], [], 0
+        for start, end in spans:
+            first, last = (_n_shared(self._encode(text[:place]), ids) for place in (start, end))
+            is_closed = ids[last - 1] in self.stop_ids and last > first
+            contexts.append(ids[done:first])
+            replies.append(ids[first : last - is_closed])
+            closings.append(ids[last - 1] if is_closed else self.end_of_turn)
+            done = last
+        ids, written = join_turns(contexts, replies, self.end_of_turn)
+        ends = itertools.accumulate(
+            len(a) + len(b) + 1 for a, b in zip(contexts, replies, strict=True)
+        )
+        for end, token in zip(ends, closings, strict=True):
+            if token != self.end_of_turn:  # as some templates have for a turn that calls a tool
+                ids[end - 1] = token
+        return ids, written
 
     def transcript(self, messages: Sequence[Message]) -> list[int]:
         """A finished conversation exactly as the template writes it, for a reward model to read."""
-        return self._encode(self._render(messages, invite_reply=False))
+        return self._encode(self.template.render(messages, invite=False))
 
     def plain(self, text: str) -> list[int]:
         """The ids of ordinary text, even where it spells a control token."""
@@ -134,49 +143,123 @@ class Chat:
         """Decode ids, leaving out control tokens unless asked."""
         return str(self.tokenizer.decode(list(ids), skip_special_tokens=not show_control))
 
+    def reply(self, ids: Sequence[int], *, may_call: bool = False) -> str:
+        """What the model wrote, in the form that environments and rewards read for every model.
+
+        Its thinking is between `<think>` tags, and with `may_call` its calls are in our format.
+        """
+        opening = "<think>" if self.opens_thinking else ""
+        hidden = self._hidden_ids
+        text = opening + self.text([i for i in ids if i not in hidden], show_control=True)
+        if not (may_call and (read := self.template.call_format)):
+            return text
+        whole = opening + self.text(ids, show_control=True)
+        words, calls = read(spoken := after_thinking(whole))
+        if not calls:
+            return text
+        words = whole[: len(whole) - len(spoken)] + words.replace("<tool_call>", "")
+        words = self._control.sub(lambda match: match[0] if match[0] in WRITTEN_TAGS else "", words)
+        return words + "".join(map(str, calls))
+
+    @functools.cached_property
+    def _hidden_ids(self) -> frozenset[int]:
+        shown = {self._control_ids.get(tag) for tag in WRITTEN_TAGS}
+        return frozenset({*self._control_ids.values(), *self.tokenizer.all_special_ids} - shown)
+
     def _menu(self, replies: tuple[str, ...]) -> Menu:
         return Menu([*self.plain(reply), self.end_of_turn] for reply in replies)
 
-    @functools.cached_property
-    def _has_tool_role(self) -> bool:
-        try:
-            return f"result{_MARK}" in self._apply([*_STAND_IN, _RESULT], (), True)
-        except UserError:
-            return False
+    def _after_reply(self, messages: Sequence[Message], reply: str = "") -> str:
+        """The text from the end of a reply's words to the start of the next reply."""
+        n_results = sum(message["role"] == "tool" for message in messages)
+        if not (n_results and self.template.call_format):
+            return self.template.render([QUESTION, REPLY, *messages]).partition(REPLY["content"])[2]
+        # Many templates write a result only after a call, so the reply that stands in has one.
+        names = [call.name if call else "tool" for call in read_calls(reply)] or ["tool"]
+        for count in (n_results, 1):  # some allow just one call in a reply
+            calls = [ToolCall(name, {"key": MARK}) for name in (names * count)[:count]]
+            stand_in: Message = {"role": "assistant", "content": "".join(map(str, calls))}
+            with contextlib.suppress(UserError):
+                text = self.template.render([QUESTION, stand_in, *messages])
+                rest = text[[m.end() for m in re.finditer(rf"{MARK}(?![\[@])", text)][count - 1] :]
+                if closing := self._stop.search(rest):
+                    return rest[closing.start() :]
+        return self.template.render([QUESTION, REPLY, *messages]).partition(REPLY["content"])[2]
 
-    def _after_reply(self, messages: Sequence[Message]) -> str:
-        return self._render([*_STAND_IN, *messages]).partition(_STAND_IN[-1]["content"])[2]
+    def _reply_spans(
+        self, messages: Sequence[Message], tools: ToolSchemas
+    ) -> tuple[str, list[tuple[int, int]]]:
+        """The whole chat's text, and where each reply to be learned starts and ends in it."""
+        # A mark at the end of each message shows where the template put it.
+        marked: list[Message] = []
+        for number, message in enumerate(messages):
+            content = message["content"]
+            if message["role"] != "assistant" or (content.strip() and "<tool_call>" not in content):
+                words = content.rstrip()
+                content = f"{words}{MARK}@{number}@{content[len(words) :]}"
+            marked.append({**message, "content": content})
+        text, *rest = re.split(rf"{MARK}@(\d+)@", self.template.render(marked, tools, invite=False))
+        ends: dict[int, int] = {}
+        for digits, piece in zip(rest[::2], rest[1::2], strict=True):
+            ends[int(digits)], text = len(text), text + piece
 
-    def _render(
-        self, messages: Sequence[Message], tools: ToolSchemas = (), *, invite_reply: bool = True
-    ) -> str:
-        if tools and not self._speaks_hermes:
-            messages, tools = with_tools_described(messages, tools), ()
-        if any(message["role"] == "tool" for message in messages) and not self._has_tool_role:
-            messages = results_as_user(messages)
-        return self._apply(messages, tools, invite_reply)
-
-    def _apply(self, messages: Sequence[Message], tools: ToolSchemas, invite_reply: bool) -> str:
-        """Apply the template, with control tokens that the messages spell out disguised."""
-
-        def disguise(match: re.Match[str]) -> str:
-            return f"{_MARK}[{self._control_ids[match[0]]}]"
-
-        safe = [{**m, "content": self._control.sub(disguise, m["content"])} for m in messages]
-        try:
-            rendered = self.tokenizer.apply_chat_template(
-                safe,
-                tools=list(tools) or None,
-                chat_template=self._template,
-                add_generation_prompt=invite_reply,
-                tokenize=False,
+        spans, end = [], 0
+        for number, message in enumerate(messages):
+            if message["role"] != "assistant" or all(
+                m["role"] == "assistant" for m in messages[:number]
+            ):
+                continue
+            role = messages[number - 1]["role"]
+            anchor = end if role == "assistant" else ends.get(number - 1, end)
+            start = anchor + len(shared_start(self._header(role), text[anchor:]))
+            limit = min(
+                (place for n, place in ends.items() if n > number and place > start),
+                default=len(text),
             )
-        except TemplateError as error:
-            raise UserError(f"The model's chat template refused the messages: {error}") from error
-        return str(rendered)
+            closing = self._stop.search(text, max(start, ends.get(number, 0)), limit)
+            end = closing.end() if closing else ends.get(number, limit)
+            if (thought := message.get("reasoning_content")) and thought.strip()[:40] not in text:
+                self._warn(
+                    "reasoning", "leaves out the reasoning of some turns, which is not learned"
+                )
+            if message.get("loss", True):
+                spans.append((start, end))
+        return text, spans
+
+    def _header(self, role: str) -> str:
+        """What the template puts between a message from this role and the reply to it."""
+        if role == "assistant":
+            after = self._header("user")
+            return after[closing.end() :] if (closing := self._stop.search(after)) else after
+        if role not in self._headers:
+            last: Message = {"role": role, "content": f"last{MARK}@"}
+            text = self.template.render([last]) if role == "system" else self._after_reply([last])
+            self._headers[role] = text.partition(last["content"])[2]
+        return self._headers[role]
+
+    def _warn_if_turns_are_rewritten(self) -> None:
+        """A conversation that grows turn by turn should be what the template would write."""
+        opening: list[Message] = [{"role": "system", "content": "Be brief."}, QUESTION]
+        reply: Message = {"role": "assistant", "content": "Yes."}
+        grown = self.template.render(opening) + reply["content"] + self._after_reply([QUESTION])
+        whole = self.template.render([*opening, reply, QUESTION])
+        if grown != whole:
+            same = len(shared_start(grown, whole))
+            self._warn(
+                "rewrites",
+                f"rewrites earlier turns: {grown[same:]!r:.60} becomes {whole[same:]!r:.60}. "
+                "Episodes keep each turn as it was sampled, and are trained in that form",
+            )
+        self._warned.add("rewrites")
+
+    def _warn(self, topic: str, what: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            name = self.tokenizer.name_or_path or "this model"
+            print(f"Warning: the chat template of {name} {what}.", file=sys.stderr)
 
     def _encode(self, rendered: str) -> list[int]:
-        if _MARK not in rendered:
+        if MARK not in rendered:
             return list(self.tokenizer.encode(rendered, add_special_tokens=False))
 
         def reveal(match: re.Match[str]) -> str:
@@ -187,5 +270,9 @@ class Chat:
             if piece in self._control_ids:
                 ids.append(self._control_ids[piece])
             else:
-                ids += self.plain(re.sub(rf"{_MARK}\[(\d+)\]", reveal, piece))
+                ids += self.plain(re.sub(rf"{MARK}\[(\d+)\]", reveal, piece))
         return ids
+
+
+def _n_shared(first: Sequence[int], second: Sequence[int]) -> int:
+    return len(os.path.commonprefix([first, second]))  # type: ignore[list-item]  # noqa: RUF071

@@ -1,8 +1,11 @@
 """Load a bundled model, or any Hugging Face causal language model."""
 
+import functools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.fitting import refuse_if_too_large, weight_sizes
 from agentrl_lab.lm.precision import Wanted, choose_precision, set_precision
 from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
+from agentrl_lab.utils.settings import expand_home
 
 TINY = Path(__file__).parent / "tiny"
 BUNDLED = {name: TINY.with_name(name) for name in ("tiny", "tiny-sft", "tiny-reward")}
@@ -49,7 +53,7 @@ def locate(name: str) -> str:
     """Turn a bundled name, a run or model folder, or a hub name into what transformers takes."""
     if name in BUNDLED:
         return str(BUNDLED[name])
-    path = Path(name).expanduser()
+    path = expand_home(name)
     for folder in (path, path / "model"):
         if (folder / "config.json").is_file():
             return str(folder)
@@ -69,15 +73,52 @@ def is_tiny(name: str) -> bool:
     return isinstance(config, dict) and bool(config.get("agentrl_lab_tiny"))
 
 
+def writes_at_length(name: str, *, may_think: bool) -> bool:
+    """Whether a model thinks before it answers, or has a billion weights or more.
+
+    A config must be readable offline, so a model on the hub is judged by its name.
+    """
+    with suppress(UserError):
+        if (folder := Path(locate(name))).is_dir():
+            files = [folder / "chat_template.jinja", folder / "tokenizer_config.json"]
+            thinks = any(b"<think>" in file.read_bytes() for file in files if file.is_file())
+            return (thinks and may_think) or sum(outline(name, "CausalLM")[0].values()) >= 1e9
+    billions = re.search(r"(?i)(?<![\d.])(\d+(?:\.\d+)?)b\b", name)
+    thinks = bool(re.search(r"(?i)qwen3|smollm3|think|reason|\br1\b", name))
+    return (thinks and may_think) or bool(billions and float(billions[1]) >= 1)
+
+
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or for `auto` the machine's accelerator if it has one."""
-    best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """The named device, or for `auto` the machine's accelerator if it has one that works."""
+    if name == "auto":
+        return _best_device()
     try:
-        device = best if name == "auto" else torch.device(name)
-        torch.zeros(1, device=device)
+        torch.zeros(1, device=name)
     except (RuntimeError, AssertionError) as error:
-        raise UserError(f"device={name} cannot be used here. Try auto or {best}.") from error
-    return device
+        raise UserError(
+            f"device={name} cannot be used here. Try auto or {_best_device()}."
+        ) from error
+    return torch.device(name)
+
+
+def _best_device() -> torch.device:
+    found = torch.accelerator.current_accelerator(check_available=True)
+    return found if found and _works(found) else torch.device("cpu")
+
+
+@functools.cache  # so that the warning is given once
+def _works(device: torch.device) -> bool:
+    try:
+        torch.ones(1, device=device).sum().item()
+    except RuntimeError as error:  # as with an NVIDIA card from before Turing
+        cause = str(error).strip().partition("\n")[0]
+        print(
+            f"Warning: using the CPU, since PyTorch {torch.__version__} cannot run on this "
+            f"machine's {device.type} device, which may be too old for it: {cause}",
+            file=sys.stderr,
+        )
+        return False
+    return True
 
 
 def read_config(name: str) -> Any:
@@ -107,12 +148,15 @@ def load_policy(
     precision: Wanted = "float32",
     *,
     stored: Wanted = "float32",
+    template_args: Mapping[str, Any] | None = None,
 ) -> Policy:
     """Load a causal language model. It computes in `precision`, on weights held as `stored`."""
     if is_reward_model(name):
         raise UserError(f"{name} is a reward model and cannot write. RL takes it as reward={name}")
     model, chat = load_pretrained(name, "CausalLM", device, precision, stored)
-    return Policy(model, chat)
+    return Policy(
+        model, Chat(chat.tokenizer, chat.stop_ids, template_args) if template_args else chat
+    )
 
 
 def load_pretrained(

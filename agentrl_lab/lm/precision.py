@@ -25,8 +25,14 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Without instructions for it, bfloat16 is emulated, and can be thirty times slower."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    found = torch.cpu.get_capabilities() if device.type == "cpu" else {}
-    return any(found.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return device.type == "cpu" and (cpu_has("avx512_bf16") or cpu_has("amx_bf16"))
+
+
+def cpu_has(instructions: str) -> bool:
+    """An older torch, as a notebook service may have, does not say. The answer is then no."""
+    return hasattr(torch.cpu, "get_capabilities") and bool(
+        torch.cpu.get_capabilities().get(instructions)
+    )
 
 
 def set_precision(model: Any, precision: Precision) -> None:

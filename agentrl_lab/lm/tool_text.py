@@ -1,4 +1,4 @@
-"""Tools for a model whose chat template knows none, or knows a format other than Hermes."""
+"""Tools for a model whose chat template knows none, or has a format that cannot be read back."""
 
 import json
 from collections.abc import Sequence
@@ -8,14 +8,20 @@ from typing import Any
 from agentrl_lab.messages import Message
 
 ToolSchemas = Sequence[dict[str, Any]]
+HOW_TO_CALL = '<tool_call>{"name": NAME, "arguments": {...}}</tool_call>'
 
 
 def describe_tools(tools: ToolSchemas) -> str:
     schemas = "".join(json.dumps(schema, ensure_ascii=False) + "\n" for schema in tools)
     return (
         f"You have these tools:\n<tools>\n{schemas}</tools>\n"
-        'To use one, write <tool_call>{"name": NAME, "arguments": {...}}</tool_call> '
-        "and wait for its result."
+        f"To use one, write {HOW_TO_CALL} and wait for its result."
+    )
+
+
+def describes_tools(messages: Sequence[Message]) -> bool:
+    return any(
+        message["role"] != "assistant" and HOW_TO_CALL in message["content"] for message in messages
     )
 
 

@@ -6,6 +6,7 @@ own log-probabilities, so that fitting the scores trains the policy.
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -27,6 +28,7 @@ from agentrl_lab.data.rows import Preference
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.loading import Policy
 from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.messages import Message
 from agentrl_lab.offline.settings import DPOConfig, OfflineConfig
 from agentrl_lab.offline.trainer import Example, OfflineTrainer
 from agentrl_lab.rewards.calling import total_reward
@@ -143,11 +145,12 @@ class DPOTrainer(PairTrainer):
 
     def encode(self, row: Preference) -> Example:
         # Earlier assistant turns belong to the prompt: only the last reply was compared.
-        chat = self.policy.chat
-        prompt = chat.prompt(row.prompt)
-        replies = [[*chat.plain(text), chat.end_of_turn] for text in (row.chosen, row.rejected)]
-        actions = [[False] * len(prompt) + [True] * len(reply) for reply in replies]
-        return Example(row, [prompt + reply for reply in replies], actions)
+        prompt: list[Message] = [{**message, "loss": False} for message in row.prompt]
+        chats = replace(row, prompt=prompt).chats
+        ids, actions = zip(
+            *(self.policy.chat.conversation(chat, row.tools) for chat in chats), strict=True
+        )
+        return Example(row, ids, actions)
 
     def shares(self, batch: Batch, whole: Sequence[Example]) -> dict[str, Tensor]:
         scores, log_probs = self._scores_and_log_probs(batch)

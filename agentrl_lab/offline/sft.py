@@ -35,7 +35,7 @@ class SFTTrainer(OfflineTrainer):
         return self.policy
 
     def encode(self, row: Conversation) -> Example:
-        ids, written = self.policy.chat.conversation(row.messages)
+        ids, written = self.policy.chat.conversation(row.messages, row.tools)
         if not ids:
             raise UserError("no assistant message follows a prompt, so there is nothing to learn.")
         return Example(row, [ids], [written])

@@ -3,7 +3,8 @@
 A policy is trained against this code and will exploit any generosity in it. So only the last
 stated answer counts, a list of candidates is wrong, and numbers must be exactly equal.
 
-`markers` finds the answer, `plain` reads text and numbers, and `latex` compares the rest.
+`markers` finds the answer, `plain` reads text and numbers, `notation` reads choices and bases,
+and `latex` compares the rest.
 """
 
 import math
@@ -13,7 +14,8 @@ from fractions import Fraction
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.latex import same_mathematics
 from agentrl_lab.rewards.markers import bare_answer, last_answer
-from agentrl_lab.rewards.plain import clean, exact_number, lone_number
+from agentrl_lab.rewards.notation import in_a_base, stated_choice
+from agentrl_lab.rewards.plain import clean, lone_number, quantity
 
 __all__ = ["grade_answer", "last_answer"]
 
@@ -41,7 +43,12 @@ def grade_answer(response: str, truth: str, *, tolerance: float = 0.0) -> bool:
     if stated == expected:
         return True
 
-    target = exact_number(expected)
+    if re.fullmatch("[A-J]", expected) and (choice := stated_choice(stated)):
+        return choice == expected
+    if number := in_a_base(expected):  # the question names the base, so a reply may leave it out
+        return number in (in_a_base(stated), (stated.upper(), number[1]))
+
+    target = quantity(expected)
     if target is None:
         # Case matters in a formula: R^2 and r^2 are different areas.
         if stated.casefold() == expected.casefold() and not re.search(r"[\\^]", expected):

@@ -43,6 +43,8 @@ BOMB = re.compile(
 def same_mathematics(stated: str, expected: str, tolerance: float = 0.0) -> bool:
     """Whether two cleaned answers mean the same. Running out of time counts as no."""
     pair = _as_latex(stated), _as_latex(expected)
+    if any(formula.startswith(("(", "[")) for formula in pair):
+        pair = _as_interval(pair[0]), _as_interval(pair[1])
     if not any(map(MATHEMATICS.search, pair)) or any(map(_has_words, pair)):
         return False
     if pair[0].replace(" ", "") == pair[1].replace(" ", ""):
@@ -56,6 +58,23 @@ def same_mathematics(stated: str, expected: str, tolerance: float = 0.0) -> bool
             f"Comparing LaTeX answers needs math-verify, which did not load ({error}). "
             "Install it with: pip install math-verify==0.9.0"
         ) from error
+
+
+def _as_interval(formula: str) -> str:
+    """`2 < x \\le 7` as `(2, 7]`, and `x > 2` as `(2, \\infty)`. Anything else stays as it is."""
+    parts = [part.strip() for part in re.split(r"(<|>|\\[lg]eq?(?![a-z]))", formula)]
+    signs = parts[1::2]
+    if signs and all(sign[:2] in (">", r"\g") for sign in signs):
+        parts.reverse()
+    elif not signs or any(sign[:2] in (">", r"\g") for sign in signs):
+        return formula
+    if len(parts) == 3:
+        is_first = re.fullmatch("[a-zA-Z]", parts[0])
+        parts = [r"-\infty", "<", *parts] if is_first else [*parts, "<", r"\infty"]
+    if len(parts) != 5 or not re.fullmatch("[a-zA-Z]", parts[2]):
+        return formula
+    opening, closing = "(" if parts[1] in "<>" else "[", ")" if parts[3] in "<>" else "]"
+    return f"{opening}{parts[0]}, {parts[4]}{closing}"
 
 
 def _has_words(formula: str) -> bool:

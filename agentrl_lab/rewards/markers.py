@@ -13,11 +13,13 @@ MARKER = re.compile(
     r"""
       (?P<box> \\ (?:boxed|fbox) \s? \{ )
     | (?P<tag> <answer> )
-    | (?<![a-z]) answer [*_"}]{0,2}
+    | (?<![a-z]) (?: answer | (?:correct|right|best)\ (?:option|choice) ) [*_"}]{0,2}
       (?: \ ?[:：=] \}?
         | (?: \ to\ th(?:e|is)\ (?:question|problem) )? \ (?: is | (?:would|will|should|must)\ be )
           \b (?! \ (?:correct|consistent|reasonable|verified|confirmed) \b ) [*_]{0,2} :? )
-    | 答案 (?: [是为][:：]? | [:：] )
+    | (?:答案|正确的?选项|最终结果) [*\ ]{0,3} (?: (?:应该?|就)? [是为选] [*\ ]{0,3} [:：]?
+                                              | [:：】] )
+    | ^ [*\ ]{0,3} 答 [:：] | (?:故|所以|因此|应) 选择? [:：]?
     | ^ [\#*\ ]{0,8} (?:final\ )? answer [*\ \r]{0,4} $
     | (?P<hashes> (?<!\#) \#{4} (?!\#) )
     | ^ (?-i:A): (?= [^\n]{0,400} \Z )
@@ -26,13 +28,27 @@ MARKER = re.compile(
 )
 # `####` also starts a Markdown heading: a title, with more text below it.
 HEADING = re.compile(r" [* ]*(?:\d+\. )?[* ]*[A-Za-z]{2}.*\n\s*\S")
+# What stands before a marker that states nothing, as in "We check our answer: 6 + 1 = 7".
+CHECKING = re.compile(
+    r"(?:\b(?:check|verify|test|confirm)(?:ing)? (?:the|our|my|this|that|your) "
+    r"|[检验][查验证算](?:一下)?)\**\Z",
+    re.IGNORECASE,
+)
 END_OF_ANSWER = re.compile(r"###|</\w+>|<\|\w+\|>|。|(?<!\.)(?<!\b(?:Mr|Ms|Dr))(?<!Mrs)[.!]\**\s")
 
 GLUE = r"(?:[\s$*,.(]|\\[()\[\], ]|\\q?quad|\\text\{)*"  # what may lie between candidates
 OR_FOLLOWS = re.compile(
-    rf"{GLUE}(?:or\b|(?:maybe|perhaps|possibly)[ a-z']{{0,9}}\W*\d)", re.IGNORECASE
+    rf"{GLUE}，?(?:or\b|或|还是|也(?:可能|许)"
+    r"|(?:maybe|perhaps|possibly)(?:[ a-z']{0,9}\W*\d|\W+(?-i:[A-J])\b))",
+    re.IGNORECASE,
 )
-OR_PRECEDES = re.compile(rf"\b(?:or|not)\b(?: maybe| perhaps| the)?\}}?{GLUE}\Z", re.IGNORECASE)
+OR_PRECEDES = re.compile(rf"(?:\bor\b(?: the)?|或者?是?|还是)\}}?{GLUE}\Z", re.IGNORECASE)
+# Doubt or denial just before a marker, as in "Perhaps \boxed{4}".
+HEDGE_PRECEDES = re.compile(
+    r"(?:\b(?:not|maybe|perhaps|possibly|(?:might|may|could) be)\b(?: the| it is| it's)?(?: final)?"
+    rf"|不是|(?:可能|也许|或许)[是的为]?)\}}?{GLUE}\Z",
+    re.IGNORECASE,
+)
 LISTED = re.compile(rf"{GLUE}(?:and\b ?\}}?{GLUE})?")
 
 
@@ -40,13 +56,15 @@ def last_answer(response: str) -> str:
     """The text after the last answer marker. It is empty if there is none, or if it is hedged."""
     response = _after_thinking(response)
     markers = list(deque(MARKER.finditer(response), maxlen=MARKERS_KEPT))
+    markers = [m for m in markers if not CHECKING.search(_before(m))]
     markers = [m for m in markers if not _is_heading(m)] or markers
     while markers:
         marker = markers.pop()
         stated, rest = _read(marker)
         if not stated and marker["hashes"]:
             continue  # a last `####` just closes the answer before it
-        if OR_FOLLOWS.match(rest) or (markers and _are_candidates(markers[-1], marker)):
+        is_hedged = OR_FOLLOWS.match(rest) or HEDGE_PRECEDES.search(_before(marker))
+        if is_hedged or (markers and _are_candidates(markers[-1], marker)):
             return ""
         return stated
     return ""
@@ -59,11 +77,18 @@ def bare_answer(response: str) -> str:
 
 
 def _after_thinking(response: str) -> str:
-    return (response.rpartition("</think>")[2].strip() or response).strip()
+    """Thinking may also start again later in a reply, and may never end."""
+    return response.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def _is_heading(marker: re.Match[str]) -> bool:
     return bool(marker["hashes"] and HEADING.match(_window(marker)))
+
+
+def _before(marker: re.Match[str]) -> str:
+    """The end of the sentence so far."""
+    text = marker.string[max(0, marker.start() - 40) : marker.start()]
+    return re.split(r"[.!?。]\s|\n", text)[-1]
 
 
 def _window(marker: re.Match[str]) -> str:
@@ -89,6 +114,8 @@ def _read(marker: re.Match[str]) -> tuple[str, str]:
         for line in re.finditer(r".*\n", text):
             end = END_OF_ANSWER.search(text, line.start(), line.end())
             stated = text[line.start() : end.start() if end else line.end()].strip()
+            if line.start():  # only on a line of its own is > a quotation, and not "greater than"
+                stated = stated.removeprefix("> ")
             if clean(stated) and not re.fullmatch(r"```\w*", stated):
                 rest = text[end.end() if end else line.end() :]
                 bullets = re.match(r"[-*•] ", stated) and re.match(r"\s*[-*•] ", rest)

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from fractions import Fraction
 
+from agentrl_lab.rewards.chinese import in_english
+
 # Applied in order. Each one changes how an answer is written, and never its value.
 REWRITES = [
     (r"[−–‐‑]", "-"),
@@ -21,10 +23,12 @@ REWRITES = [
     (r"\^\s?\{?\\circ\}?|\\degree\b|°[CF]?", " "),
     (r"\\%", "%"),
     (r"\\[dtc]frac", r"\\frac"),
-    (r"\\frac ?(\d)(\d)", r"\\frac{\1}{\2}"),
+    (r"\\frac ?(\d)", r"\\frac{\1}"),
+    (r"(\\frac\{[^{}]*\}) ?(\d)", r"\1{\2}"),
     (r"(?<![\w^}])(\d+) ?\\frac\{(\d+)\}\{(\d+)\}", r"\1 \2/\3"),
     (r"\s+", " "),
-    (r"^[*_\"'“‘:>• ]+|[*_\"'”’.,。 ]+$|(?<=[a-zA-Z]{2})!+$", ""),
+    (r"(?<=\w)[₀-₉]+", lambda m: f"_{{{unicodedata.normalize('NFKC', m[0])}}}"),
+    (r"^[*_\"'“‘:• ]+|[*_\"'”’.,。 ]+$|(?<=[a-zA-Z]{2})!+$", ""),
     (r"^\{([^{},]*)\}$|^\(([A-Za-z]|[-\d./]+)\)$|^\[([-\d./]+)\]$", r"\1\2\3"),
     (r"^([^{}]*?)\"? ?\}$", r"\1"),  # the end of a JSON object
 ]
@@ -57,6 +61,8 @@ ASIDES = re.compile(
     """,
     re.VERBOSE,
 )
+# After a true number. A single letter is a variable, and 5 pm is not 5 am.
+UNIT = re.compile(r"(?: (?![ap]\.?m\b|bc|ad\b)(?:[a-z][a-z./]+|[mgslh])(?: ?\^\{?[23]\}?)?){0,3}")
 HEDGES = re.compile(
     r"""
     \b (?: or | nor | not | never | cannot | either | maybe | perhaps | possibly | unless | if
@@ -98,7 +104,7 @@ def exact_number(text: str) -> Fraction | None:
 
 def lone_number(text: str, in_prose: bool) -> Fraction | None:
     """The value of cleaned text that states one number, with its units or inside a sentence."""
-    text = text.lower()
+    text = in_english(text).lower()
     if text in COUNTING:
         return Fraction(COUNTING.index(text))
     if in_prose and (working := WORKING.match(text)):
@@ -122,6 +128,16 @@ def lone_number(text: str, in_prose: bool) -> Fraction | None:
         r"^[mgsl]\b|(?:≈|\\approx) ?[\d.]+$", "", ASIDES.sub("", after)
     )  # 5m is 5 metres
     return None if HEDGES.search(f"{before} {after}") or CHANGES_THE_NUMBER.search(after) else value
+
+
+def quantity(truth: str) -> Fraction | None:
+    """The value of a cleaned truth that is one number, with or without a unit."""
+    if (value := exact_number(truth)) is not None:
+        return value
+    text = in_english(truth).lower()
+    number = NUMBER.match(text)
+    has_unit = number and UNIT.fullmatch(text, number.end())
+    return lone_number(text, in_prose=True) if has_unit else None
 
 
 def _value(number: re.Match[str]) -> Fraction | None:

@@ -5,7 +5,7 @@ import re
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.rewards.registry import Attempt, register_reward
-from agentrl_lab.tools.calls import parse_tool_calls
+from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.utils.settings import expand_home
 
 _WEIGHT = r"(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?"
@@ -100,7 +100,7 @@ def length(attempt: Attempt) -> float:
 @register_reward
 def tool_calls(attempt: Attempt) -> list[float]:
     """The calls made in each turn, failed ones too. Give it a negative weight."""
-    return [len(parse_tool_calls(reply)) for reply in attempt.replies]
+    return [len(read_calls(reply)) for reply in attempt.replies]
 
 
 @register_reward

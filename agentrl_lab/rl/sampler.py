@@ -27,11 +27,13 @@ from agentrl_lab.rollout.metrics import by_task, require_some
 from agentrl_lab.rollout.pipeline import Pipeline
 from agentrl_lab.rollout.selection import choose_balanced, fill_batch, play_until_balanced
 from agentrl_lab.rollout.trajectory import Episode
+from agentrl_lab.utils.progress import silent
 
 Groups = list[list[Episode]]
 Rollout = Callable[[Sequence[Task], Sampling, Engine | None], list[Episode]]
 
 MOST_EMPTY_STEPS = 10  # in a row. More suggest that something is down, such as an endpoint.
+SHORTEST_THOUGHT = 512  # tokens
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,7 @@ class Sampler:
             if selection.method != "all" and any(e.seat_rewards for e in rounds[-1]):
                 raise UserError(
                     f"selection.method={selection.method} needs one reward for an episode, "
-                    "and this "
-                    "environment pays single seats. Use selection.method=all."
+                    "and this environment pays single seats. Use selection.method=all."
                 )
             return by_task(rounds[-1], rollout.samples)
 
@@ -148,8 +149,16 @@ class Sampler:
         return sampled
 
 
-def new_collector(config: RLConfig, policy: Policy, make_env: MakeEnv) -> Collector:
+def new_collector(
+    config: RLConfig, policy: Policy, make_env: MakeEnv, say: Callable[[str], None] = silent
+) -> Collector:
     rollout = config.rollout
+    if policy.chat.thinks and rollout.max_new_tokens < SHORTEST_THOUGHT:
+        say(
+            f"Warning: {config.model} can think before it answers, and rollout.max_new_tokens="
+            f"{rollout.max_new_tokens} may cut that short. Raise it, or try "
+            "template_args.enable_thinking=false."
+        )
     context = min(rollout.max_context, policy.context_length)
     if rollout.max_new_tokens >= context:
         raise UserError(
@@ -164,7 +173,10 @@ def new_collector(config: RLConfig, policy: Policy, make_env: MakeEnv) -> Collec
 def _new_replica(config: RLConfig, policy: Policy) -> Replica | None:
     """The engine for training episodes, unless the trainer's own model can sample them."""
     rollout, model = config.rollout, policy.model
-    precision = rollout.precision or precision_of(model)
+    # Ray's CPU workers may not share the hardware that made bfloat16 the trainer's choice.
+    elsewhere = model.device.type != "cpu" or config.ray.address
+    on_other_cpus = rollout.engine == "ray" and not config.ray.gpus and elsewhere
+    precision = rollout.precision or ("float32" if on_other_cpus else precision_of(model))
     blueprint = Blueprint(
         model.config, frozenset(policy.chat.stop_ids), precision, rollout.batch_size
     )

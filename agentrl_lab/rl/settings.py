@@ -20,7 +20,7 @@ class RolloutSettings(Settings):
     staleness: int = Field(default=0, ge=0)
     """Above 0, sampling overlaps the update, with weights up to this many steps old."""
     precision: Precision | None = None
-    """The sampler's, if not the trainer's."""
+    """The sampler's, if not the trainer's. Ray's workers on other CPUs take `float32`."""
     prompts: int = Field(default=8, ge=1)
     """Tasks in each step."""
     samples: int = Field(default=8, ge=1)

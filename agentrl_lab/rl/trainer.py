@@ -171,7 +171,7 @@ class RLTrainer(Trainer):
         self.loss = TokenLoss(algo, config.rollout.temperature)
         say(f"Loading {config.model}...")
         self.policy = load_starting_policy(config)
-        self.collector = new_collector(config, self.policy, self.sources.make_env)
+        self.collector = new_collector(config, self.policy, self.sources.make_env, say)
         self.sources.count_long_prompts(self.collector, say)
         self.sampler = Sampler(config, self.policy, self.sources, self.rollout)
 

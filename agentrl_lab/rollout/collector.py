@@ -147,7 +147,10 @@ class Collector:
         for name, messages in turn.ask.items():
             seat = episode.seats.get(name)
             if seat and name not in turn.new_context:
-                seats[name], unread[name] = seat, self.chat.follow_up(messages, seat.tokens[-1])
+                seats[name], unread[name] = (
+                    seat,
+                    self.chat.follow_up(messages, seat.tokens[-1], seat.replies[-1]),
+                )
                 continue
             seats[name] = Trajectory(
                 earlier=[*seat.earlier, replace(seat, earlier=[])] if seat else []
@@ -175,7 +178,8 @@ class Collector:
         return menu
 
     def _reply(self, game: Game, seat: str, completion: Completion) -> Reply:
-        episode, text = game.episode, self.chat.text(completion.tokens)
+        episode = game.episode
+        text = self.chat.reply(completion.tokens, may_call=self.max_turns > 1)
         episode.seats[seat].write(completion, text, len(episode.rewards), game.waiting[seat].menu)
         episode.truncated |= not completion.finished
         return Reply(text, len(completion.tokens), truncated=not completion.finished)

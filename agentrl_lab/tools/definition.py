@@ -3,12 +3,14 @@
 import copy
 import functools
 import inspect
+import json
 import re
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
-from pydantic import ConfigDict, Field, PydanticUserError, create_model
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -56,7 +58,13 @@ class Tool(Generic[Params, Result]):
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A model's arguments as the annotated types. Raises pydantic's `ValidationError`."""
-        values = self._arguments.model_validate(arguments)
+        try:
+            values = self._arguments.model_validate(arguments)
+        except ValidationError as error:
+            # Some formats write every argument as text, and so a list or an object as its JSON.
+            wrong = {fault["loc"][0] for fault in error.errors() if fault["loc"]}
+            parsed = {name: _parsed(v) if name in wrong else v for name, v in arguments.items()}
+            values = self._arguments.model_validate(parsed)
         fields = self._arguments.model_fields
         # Defaults are passed too, since Python would hand over a `Field(3)` itself.
         return {str(field.alias): getattr(values, key) for key, field in fields.items()}
@@ -80,6 +88,13 @@ def tool(function: Callable[Params, Result]) -> Tool[Params, Result]:
     if not (is_method or function.__module__.startswith(USER_MODULE)):
         defined[made.name] = made
     return made
+
+
+def _parsed(value: Any) -> Any:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{", "null")):
+            return json.loads(value)
+    return value
 
 
 def _fields(function: Callable[..., Any], notes: dict[str, str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from agentrl_lab.runs.folder import Run
 from agentrl_lab.train.driver import train
 from agentrl_lab.train.resolve import load_config
 from agentrl_lab.train.resuming import check_resume
+from agentrl_lab.utils.settings import expand_home
 
 MARKER = ".comparison"
 
@@ -37,7 +38,7 @@ def compare(
     Finished runs in `out` are kept and unfinished ones go on. `launch` trains one config into one
     folder, by default in this process.
     """
-    out = Path(out).expanduser()
+    out = expand_home(out)
     if seeds < 1:
         raise UserError("A comparison needs at least one seed.")
     configs, budget = on_one_budget(_variants(sources, overrides or {}, vary or {}))

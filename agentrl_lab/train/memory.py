@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,21 +11,22 @@ import torch
 
 from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.fitting import refuse_if_too_large
-from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline
+from agentrl_lab.lm.fitting import device_bytes, refuse_if_too_large
+from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline, read_config
 from agentrl_lab.lm.precision import choose_precision
 from agentrl_lab.offline.settings import DPOConfig, RewardConfig
 from agentrl_lab.rewards.shaping import parse_reward
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.scoring import names_a_model
 from agentrl_lab.utils.failures import is_out_of_memory
+from agentrl_lab.utils.progress import silent
 from agentrl_lab.utils.settings import flatten
 
 # These bound how much is worked on at once, so a run that stopped may go on with other values.
 MEMORY_SETTINGS = ("optim.micro_batch_tokens", "rollout.batch_size", "eval.batch_size")
 
 
-def check_fits(config: RunConfig) -> None:
+def check_fits(config: RunConfig, say: Callable[[str], None] = silent) -> None:
     """Refuse a run that cannot fit, before its weights are downloaded."""
     if not isinstance(config, ModelConfig) or config.model in BUNDLED:
         return
@@ -37,6 +38,28 @@ def check_fits(config: RunConfig) -> None:
     if least < needed:
         advice = f"With {lighter} it needs {least / 1e9:.1f} GB. Or else: {SMALLER.lower()}"
     refuse_if_too_large(f"Training {config.model}", needed, device, advice)
+    if isinstance(config, RLConfig):
+        rollout, room = config.rollout, device_bytes(device) - needed
+        rows = min(rollout.batch_size, rollout.prompts * rollout.samples)
+        # Only a warning, since replies that end early need less.
+        if rows * (each := cache_bytes(config, device)) > room:
+            say(
+                f"Warning: at full length, the KV cache of {rows} episodes takes "
+                f"{rows * each / 1e9:.1f} GB, and only {room / 1e9:.1f} GB is left beside the "
+                f"model. If memory runs out, set rollout.batch_size={max(1, room // each)}."
+            )
+
+
+def cache_bytes(config: RLConfig, device: torch.device) -> int:
+    """The keys and values of one episode whose replies all reach their limit."""
+    model, rollout = read_config(config.model).get_text_config(), config.rollout
+    layers, width = (getattr(model, key, 0) for key in ("num_hidden_layers", "hidden_size"))
+    heads = getattr(model, "num_attention_heads", 1)
+    head_size = getattr(model, "head_dim", None) or width // heads
+    numbers = 2 * layers * head_size * (getattr(model, "num_key_value_heads", None) or heads)
+    turns = 1 if config.is_one_turn else rollout.max_turns
+    dtype = getattr(torch, choose_precision(config.precision, device, width))
+    return numbers * dtype.itemsize * min(rollout.max_context, turns * rollout.max_new_tokens)
 
 
 def least_bytes(config: ModelConfig, device: torch.device) -> int:

@@ -15,7 +15,7 @@ import agentrl_lab.tasks  # noqa: F401  (registers the tasks that the recipes na
 from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.envs.registry import env_sections
 from agentrl_lab.errors import UserError, suggest
-from agentrl_lab.lm.loading import is_tiny
+from agentrl_lab.lm.loading import is_tiny, writes_at_length
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rl.settings import SourceSettings
 from agentrl_lab.train.config import TRAINERS
@@ -25,6 +25,8 @@ from agentrl_lab.utils.yaml_files import is_plain, read_yaml
 
 LARGE = "Qwen/Qwen3-4B"
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
+# What any model that writes at length takes from the `large` section.
+LIMITS = ("rollout.max_new_tokens", "rollout.max_context", "rollout.max_turns")
 Source = str | Path | RunConfig
 
 TAKES_A_FUNCTION = re.compile(
@@ -55,7 +57,7 @@ def chosen_settings(source: Source, overrides: Mapping[str, Any] | None = None) 
 
 def resolve(chosen: Mapping[str, Any]) -> RunConfig:
     keys = dict(chosen)
-    recipe = _recipe(str(keys.pop("recipe")), keys.get("model")) if "recipe" in keys else {}
+    recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
     return _validate(recipe | keys)
 
 
@@ -76,7 +78,7 @@ def unused_notes(
     """A note for each setting of the user's that does nothing.
 
     A file with no recipe may list every setting, so its defaults are passed over.
-     `typed` are the overrides.
+    `typed` are the overrides.
     """
     defaults, unused = _defaults(type(config)), config.unused_settings()
     values, typed = dict(chosen) | flatten(config.model_dump()), set(typed)
@@ -102,13 +104,16 @@ def _as_setting(key: str, value: Any) -> Any:
     return name_object(value) if TAKES_A_FUNCTION.fullmatch(key) and callable(value) else value
 
 
-def _recipe(name: str, model: object) -> dict[str, Any]:
+def _recipe(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     if name not in RECIPES:
         raise UserError(f"There is no recipe called '{name}'. {suggest(name, RECIPES)}")
-    keys = _read(RECIPES[name])
+    keys, model = _read(RECIPES[name]), chosen.get("model")
     size = "tiny" if model is None or is_tiny(str(model)) else "large" if model == LARGE else ""
     common = {key: v for key, v in keys.items() if not key.startswith(("tiny.", "large."))}
     sized = {key.partition(".")[2]: v for key, v in keys.items() if key.startswith(f"{size}.")}
+    may_think = str(chosen.get("template_args.enable_thinking")).lower() != "false"
+    if not size and writes_at_length(str(model), may_think=may_think):
+        sized = {key: keys[f"large.{key}"] for key in LIMITS if f"large.{key}" in keys}
     return common | sized
 
 

@@ -103,7 +103,7 @@ def open_folder(job: Job) -> None:
     if job.finished:
         return
     require_tracker(config.log)
-    check_fits(config)
+    check_fits(config, job.say)
     job.memory, job.trainer = MemoryGauge(), build_trainer(config, job.say, job.data)
     job.cleanup.callback(lambda: job.trainer.close() if job.trainer else None)
     if job.rl and job.rl.warm_start.steps and not Run(run.path / WARM_START).summary:

@@ -25,8 +25,9 @@ def test_eval_repeats_a_runs_own_result_and_writes_nothing(
     files = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert evaluate(tmp_path).figures == pytest.approx(run.summary["eval_after"])
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == files
+    figures = run.summary["eval_after"]
     (tmp_path / "summary.json").unlink()
-    assert evaluate(tmp_path).figures == pytest.approx(run.summary["eval_after"])
+    assert evaluate(tmp_path).figures == pytest.approx(figures)
     next(tmp_path.glob("checkpoints/*")).unlink()
     code, output = cli("eval", tmp_path)
     assert (code, "no checkpoint yet" in output) == (2, True)

@@ -161,7 +161,9 @@ class Exported:
             model = self.settings["model"]
             source = str(self.folder / model) if (self.folder / model).is_dir() else model
             tokenizer = AutoTokenizer.from_pretrained(source) if tokenizer is None else tokenizer
-            self._chat = Chat(tokenizer, self.settings["stop_ids"])
+            self._chat = Chat(
+                tokenizer, self.settings["stop_ids"], self.settings.get("template_args")
+            )
         turns, constrain = self.settings["max_turns"], self.settings["constrain"]
         return Collector(None, self._chat, self.make_env, turns, max_context, constrain=constrain)
 

@@ -34,7 +34,7 @@ EXPRESSED = {
     *(f"algo.{k}" for k in "value_clip critic_lr ratio correction".split()),
     *(f"algo.{k}" for k in "correction_low correction_high".split()),
     *(f"overlong.{k}" for k in "buffer factor".split()),
-    *"env_args log.project eval.goal".split(),
+    *"env_args template_args log.project eval.goal".split(),
     *(f"scoring.{k}" for k in "concurrency threads timeout on_timeout".split()),
     *(f"llm_judge.{k}" for k in LLMJudgeSettings.model_fields),
     *"deliver.enabled deliver.ablation".split(),  # they come after training

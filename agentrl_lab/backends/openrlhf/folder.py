@@ -125,7 +125,7 @@ def _served_reward_model(config: RLConfig, agent: bool) -> str | None:
 
 def _needs_an_agent(config: RLConfig, tasks: list[Task]) -> bool:
     """A reward file sees only text, and leaves the prompts to OpenRLHF's own handling."""
-    if not config.spec.one_turn or "length" in parse_reward(config.reward):
+    if not config.spec.one_turn or config.template_args or "length" in parse_reward(config.reward):
         return True
     # OpenRLHF reads <image> as a picture, and a spelled-out control token as the real one.
     special = re.compile(r"<image>|<\|.*?\|>")
@@ -163,6 +163,7 @@ def _task_settings(config: RLConfig, folder: Path, served: str | None) -> dict[s
         "stop_ids": _model_facts(config.model)["stop_ids"],
         "env": _bring_file(config.env, folder) if is_users_code(config.env) else config.env,
         "env_args": config.env_args,
+        "template_args": config.template_args,
         "scoring": config.scoring.model_dump(),
         "llm_judge": config.llm_judge.model_dump(),
         "reward": " + ".join(parts) or None,

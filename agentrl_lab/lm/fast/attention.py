@@ -27,9 +27,15 @@ class Mask:
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Mask | None) -> Tensor:
     """Each (rows, heads, tokens, size) -> (rows, queries, heads * size). No mask means causal."""
-    rows, _, tokens, size = queries.shape
+    rows, heads, tokens, size = queries.shape
+    if not values.is_cpu and (tokens > 1 or mask is None):
+        # With shared heads, CUDA would often fall back on a kernel that keeps the whole table.
+        keys, values = (x.repeat_interleave(heads // x.shape[1], dim=1) for x in (keys, values))
+    shared = keys.shape[1] < heads
     if mask is None:
-        mixed = scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+        mixed = scaled_dot_product_attention(
+            queries, keys, values, is_causal=True, enable_gqa=shared
+        )
     elif tokens == 1:
         # Heads that share their keys can pose as tokens of one head, which is quicker.
         queries = queries.reshape(rows, keys.shape[1], -1, size)
@@ -39,7 +45,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Mask | None) -> 
         # Their tables of weights are large, so the backward pass computes them again.
         mixed = checkpoint(_by_blocks, queries, keys, values, mask, use_reentrant=False)
     else:
-        mixed = scaled_dot_product_attention(queries, keys, values, mask.added, enable_gqa=True)
+        mixed = scaled_dot_product_attention(queries, keys, values, mask.added, enable_gqa=shared)
     return mixed.transpose(1, 2).flatten(2)
 
 

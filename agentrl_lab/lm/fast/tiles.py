@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agentrl_lab.lm.precision import WIDE, dtype_of, has_fast_bfloat16
+from agentrl_lab.lm.precision import WIDE, cpu_has, dtype_of, has_fast_bfloat16
 
 Apply = Callable[[nn.Module, Tensor], Tensor]
 
@@ -30,7 +30,7 @@ def tiles_pay(model: Any, n_tokens: int) -> bool:
         n_tokens >= REPAID_AFTER
         and model.config.hidden_size >= WIDE
         and model.device.type == "cpu"
-        and bool(torch.cpu.get_capabilities().get("avx2"))
+        and cpu_has("avx2")
         and (dtype == torch.float32 or has_fast_bfloat16(model.device))
         and all(hasattr(torch.ops.mkldnn, name) for name in needed)
         and model.num_parameters() * dtype.itemsize <= MOST_BYTES

@@ -23,4 +23,5 @@ class VllmSettings(Settings):
     python: str | None = None
     """For `rollout.engine=vllm`: the Python of an environment with vLLM, if this one lacks it."""
     memory: float = Field(default=0.3, gt=0, lt=1)
-    """The share of the GPU that vLLM takes. The trainer needs the rest."""
+    """The share of the GPU that vLLM takes, raised if it would not hold the weights and 3 GB more.
+    The trainer needs the rest."""

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import save_file
 
 from agentrl_lab.errors import UserError
@@ -20,6 +21,7 @@ from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.offline import LOOPBACK_ONLY, VLLM_ON_CPU
 from agentrl_lab.rollout.engines.protocol import Blueprint
 from agentrl_lab.rollout.engines.settings import VllmSettings
+from agentrl_lab.utils.settings import expand_home
 from agentrl_lab.utils.worker import StartError, Worker
 
 SCRIPT = Path(__file__).with_name("vllm_worker.py")
@@ -52,7 +54,10 @@ class VllmEngine:
             "max_model_len": self.context,
             "max_num_seqs": self.blueprint.batch_size,
         }
-        self._ask("start", options, self.settings.memory)
+        torch.cuda.empty_cache()  # vLLM counts what the trainer has cached as taken
+        n_weights = sum(weight.numel() for weight in weights.values())
+        weight_bytes = n_weights * getattr(torch, self.blueprint.precision).itemsize
+        self._ask("start", options, self.settings.memory, weight_bytes)
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
         stop_ids = self.blueprint.stop_ids
@@ -108,7 +113,7 @@ def _job(
 
 
 def _find_python(settings: VllmSettings) -> str:
-    python = str(Path(settings.python).expanduser()) if settings.python else sys.executable
+    python = str(expand_home(settings.python)) if settings.python else sys.executable
     try:
         has_vllm = not subprocess.run([python, "-c", HAS_VLLM], check=False).returncode
     except OSError as error:
@@ -117,7 +122,7 @@ def _find_python(settings: VllmSettings) -> str:
         raise UserError(
             f"rollout.engine=vllm needs vLLM, which {python} lacks. It pins its own torch, so "
             "install it apart:\n"
-            "  python -m venv .venv-gpu && .venv-gpu/bin/pip install vllm==0.27.1\n"
-            "Then add vllm.python=.venv-gpu/bin/python. With no GPU, see docs/scaling.md."
+            "  python -m venv .venv-vllm && .venv-vllm/bin/pip install vllm==0.27.1\n"
+            "Then add vllm.python=.venv-vllm/bin/python. With no GPU, see docs/scaling.md."
         )
     return python

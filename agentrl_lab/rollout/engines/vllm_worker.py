@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+WORKING_BYTES = 3 * 2**30  # beside the weights: for activations and a small KV cache
 started: dict[str, Any] = {}
 
 
@@ -17,7 +18,7 @@ def answer(action: str, *arguments: Any) -> Any:
     return actions[action](*arguments)
 
 
-def start(options: dict[str, Any], gpu_share: float) -> bool:
+def start(options: dict[str, Any], gpu_share: float, weight_bytes: int) -> bool:
     import vllm
     from vllm.platforms import current_platform
 
@@ -27,7 +28,8 @@ def start(options: dict[str, Any], gpu_share: float) -> bool:
         # It would repack the weights, and new ones would then be ignored.
         vllm._custom_ops._supports_onednn = False
     else:
-        options |= {"gpu_memory_utilization": gpu_share}
+        least = (weight_bytes + WORKING_BYTES) / current_platform.get_device_total_memory()
+        options |= {"gpu_memory_utilization": min(0.95, max(gpu_share, least))}
     started["weights"] = Path(options["model"], "model.safetensors")
     started["llm"] = vllm.LLM(
         **options,
