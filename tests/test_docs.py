@@ -4,15 +4,26 @@ import shlex
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from agentrl_lab.algos.estimators import ESTIMATORS
 from agentrl_lab.cli.reference import commands, commands_page
-from agentrl_lab.data import read_rows
+from agentrl_lab.data import Task, read_rows
+from agentrl_lab.data.registry import GENERATED
+from agentrl_lab.envs import Reply, ToolEnv
+from agentrl_lab.envs.registry import ENVS
 from agentrl_lab.errors import UserError
+from agentrl_lab.rewards import Attempt
+from agentrl_lab.rl.methods import POLICY_LOSSES
+from agentrl_lab.tools import ToolCall
+from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.train import train
 from agentrl_lab.train.reference import settings_page
 from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
+from agentrl_lab.utils.objects import name_object
+from agentrl_lab.utils.waiting import wait_for_all
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
@@ -63,9 +74,10 @@ def test_links_lead_somewhere(page):
 def run_reward(program):
     exec(program, names := {})
     assert names["run"].summary["metric"] == "reward"
+    assert all(row["lines"] >= 1 for row in names["run"].metrics)
 
 
-def run_environment(env):
+def run_environment(env, registering):
     Path("env.py").write_text(env, encoding="utf-8")
     Path("c.yaml").write_text(examples("docs/training.md", "yaml")[0], encoding="utf-8")
     keys = {"env": "env.py", "steps": 1, "eval.limit": 4, "rollout.prompts": 2}
@@ -73,11 +85,38 @@ def run_environment(env):
     assert {len(episode["rewards"]) for episode in run.rollouts("train", 1)} == {1, 2}
     assert run.metrics[0]["kl"] == pytest.approx(0, abs=1e-6)
 
+    exec(registering, names := {})
+    (first, *_), summary = names["run"].rollouts("train", 1), names["run"].summary
+    assert first["seats"]["assistant"]["messages"][0]["content"] == "Be brief."
+    assert (summary["metric"], summary["n_eval"]) == ("accuracy", 4)
 
-def run_tools(program):
+
+def run_tools(program, with_state):
     exec(program, names := {"__name__": "__main__"})
     assert names["run"].summary["metric"] == "accuracy"
     assert all(row["tool_calls"] > 0 for row in names["run"].metrics)
+
+    exec(with_state, own := {})
+    toolbox = Toolbox.load(ToolSettings(use=name_object(own["Notebook"])))
+    task = Task("What is 3+4?", "7")
+    used, unused = ToolEnv(task, toolbox), ToolEnv(task, toolbox)
+    wait_for_all([used.step({"assistant": Reply(str(ToolCall("write", {"text": "7"})), 1)})])
+    paid = [own["reward"](Attempt(task, [], env=env)) for env in (used, unused)]
+    assert paid == [{"reward": 1, "notes": 1}, {"reward": 0, "notes": 0}]
+
+
+def run_training(program):
+    exec(program, names := {})
+    summary = names["run"].summary
+    assert (summary["steps"], summary["stopped_by"]) == (2, "a callback")
+    assert names["run"].rollouts("train", 1)[0]["task"]["info"] == {"budget": 20}
+
+
+def run_method(program):
+    exec(program, names := {})
+    algo = names["run"].config["algo"]
+    assert (algo["estimator"], algo["loss"]) == ("above_median", "unclipped")
+    assert names["run"].metrics[0]["grad_norm"] > 0
 
 
 def run_grading(program):
@@ -100,8 +139,10 @@ RUNNERS = {
     "docs/data.md": run_converter,
     "docs/environments.md": run_environment,
     "docs/grading.md": run_grading,
+    "docs/methods.md": run_method,
     "docs/rewards.md": run_reward,
     "docs/tools.md": run_tools,
+    "docs/training.md": run_training,
 }
 
 
@@ -111,7 +152,9 @@ RUNNERS = {
 def test_python_examples_run(page, tmp_path, monkeypatch):
     assert page in RUNNERS, "No test runs this page's Python. Add a runner."
     monkeypatch.chdir(tmp_path)
-    RUNNERS[page](*examples(page, "python"))
+    # What an example registers must not reach other tests.
+    with patch.dict(ENVS), patch.dict(GENERATED), patch.dict(ESTIMATORS), patch.dict(POLICY_LOSSES):
+        RUNNERS[page](*examples(page, "python"))
 
 
 def check_command(line):
