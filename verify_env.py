@@ -424,9 +424,9 @@ def check_optional(setup: Setup) -> list[str]:
     print("\nOptional, for training at scale (vLLM and OpenRLHF need Linux and a CUDA GPU)")
     absent = []
     for title, file in OPTIONAL.items():
-        apart = GPU_VENV.glob(f"lib/*/site-packages/{title.lower()}-*.dist-info")
+        apart = ROOT.glob(f".venv-*/lib/*/site-packages/{title.lower()}-*.dist-info")
         version = setup.versions[title.lower()] or next(
-            (f"{path.stem.partition('-')[2]}, in {GPU_VENV.name}" for path in apart), None
+            (f"{path.stem.partition('-')[2]}, in {path.parents[3].name}" for path in apart), None
         )
         if version:
             show("ok", title, version)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import statistics
 from pathlib import Path
 
@@ -262,3 +263,27 @@ def test_wolves_unlearn_random_lies(tmp_path):
     keys |= {"optim.lr": 6e-4, "optim.freeze": "", "eval.limit": 100, "eval.temperature": 1}
     for run in over_seeds(tmp_path, "werewolf-wolves", 3, keys):
         assert run["after"] > run["before"]
+
+
+def test_nim_by_self_play(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    over_seeds(tmp_path, "examples/nim/nim.yaml", 3, {"steps": 200})
+    best_move_rate = runpy.run_path("examples/nim/best_moves.py")["best_move_rate"]
+    show("best moves", rates := [best_move_rate(tmp_path / str(seed)) for seed in range(3)])
+    assert min(rates) >= 0.95
+
+
+def test_the_sql_example_makes_a_real_update(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    run = train("examples/sql/sql.yaml", out=tmp_path)
+    print("gradient norms:", run.curve("grad_norm")[1])
+    assert max(run.curve("grad_norm")[1]) > 0
+
+
+def test_granite_calls_the_calculator_untrained():
+    keys = {"system_prompt": "Solve the problem with the calculator.", "eval.limit": 12}
+    keys["rollout.max_new_tokens"] = 64
+    figures = evaluate("ibm-granite/granite-4.0-350m", keys, recipe="calculator").figures
+    print(figures)
+    assert figures["tool_calls"] >= 1 and figures["tool_errors/malformed"] == 0
+    assert figures["tool_errors"] < 0.2 * figures["tool_calls"]

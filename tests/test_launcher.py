@@ -19,9 +19,11 @@ BASE = "install -r requirements/base.txt -e ."
 DEV = "install -r requirements/base.txt -r requirements/dev.txt -e ."
 
 FAKE_PIP = """
-import os, pathlib, sys
+import os, pathlib, sys, time
 if sys.argv[1] == "install":
-    print("Collecting things")
+    print("Collecting things", flush=True)
+    print(os.environ.get("PIP_SAYS", ""), file=sys.stderr)
+    time.sleep(float(os.environ.get("PIP_SECONDS", 0)))
     with open("pip.log", "a", encoding="utf-8") as log:
         print(*sys.argv[1:], file=log)
     pathlib.Path(__file__).with_name("project.pth").write_text(os.getcwd(), encoding="utf-8")
@@ -108,7 +110,8 @@ def test_runs_the_command_from_the_venv_in_the_callers_folder(project):
     assert Path(seen["cwd"]) == project.parent
     assert Path(seen["prefix"]) == project / ".venv"
     assert Path(seen["path"].split(os.pathsep)[0]).parent == project / ".venv"
-    assert "Collecting things" in result.stderr
+    assert "Collecting things" not in result.stderr and "install.log" in result.stderr
+    assert "Collecting things" in (project / ".venv/install.log").read_text(encoding="utf-8")
     assert result.returncode == 3
 
 
@@ -147,6 +150,44 @@ def test_a_failed_install_is_retried_even_if_the_change_is_undone(project):
     write(project / "requirements/base.txt")
     assert launch(project, "demo").returncode == 0
     assert installs(project) == [BASE] * 3
+
+
+@pytest.mark.parametrize(
+    ("output", "remedy"),
+    [
+        ("ERROR: [Errno 28] No space left on device", "disk space"),
+        (
+            "Retrying (Retry(total=0))\nERROR: No matching distribution found for torch",
+            "connection",
+        ),
+        ("ERROR: No matching distribution found for torch", "no build for this Python"),
+    ],
+)
+def test_a_failed_install_shows_the_cause_and_the_remedy(project, output, remedy):
+    shown = launch(project, "demo", PIP_EXIT="1", PIP_SAYS="noise\n" * 99 + output).stderr
+    assert output.splitlines()[-1] in shown and remedy in shown and "noise" not in shown
+
+
+def test_a_long_install_shows_progress(project, monkeypatch, capsys):
+    launcher = load(project)
+    launcher.PROGRESS_SECONDS = 0.1
+    monkeypatch.setenv("PIP_SECONDS", "1")
+    launcher.prepare("base")
+    assert "fetching package 1, things" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("release", "machine", "cause"),
+    [("15.1", "x86_64", "Intel Mac"), ("13.6", "arm64", "macOS 14")],
+)
+def test_a_mac_with_no_torch_is_told_before_installing(
+    project, monkeypatch, release, machine, cause
+):
+    monkeypatch.setattr("platform.mac_ver", lambda: (release, "", ""))
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    with pytest.raises(SystemExit, match=cause):
+        load(project).main(["demo"])
+    assert installs(project) == []
 
 
 def test_an_interrupted_install_says_how_to_finish(project):

@@ -264,3 +264,26 @@ def test_the_real_environment_passes():
     result = subprocess.run([sys.executable, SOURCE], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "Box(4,), actions Discrete(2)" in entry(result.stdout, "Gymnasium")
+
+
+@posix_only
+def test_a_cpu_build_beside_an_nvidia_card_gets_the_command(
+    project, site, script, capsys, monkeypatch
+):
+    only_try(script, site, "PyTorch")
+    cpu_build = "\ncuda.is_available, version.cuda = bool, None\nbackends = Bag(mps=cuda)"
+    write(site / "torch.py", FAKE_TORCH + cpu_build)
+    write(project / "bin/nvidia-smi")
+    (project / "bin/nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(project / "bin"))
+    assert script.main() == 0
+    assert "--index-url https://download.pytorch.org" in entry(
+        capsys.readouterr().out, "NVIDIA card"
+    )
+
+
+def test_an_intel_mac_is_told_before_installing(script, monkeypatch, capsys):
+    monkeypatch.setattr("platform.mac_ver", lambda: ("15.1", "", ""))
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    assert script.main() == 1
+    assert "needs Apple silicon" in entry(capsys.readouterr().out, "Mac")

@@ -94,6 +94,8 @@ def as_letters(rows: Sequence[tuple[Options, Any]], notify: Callable[[str], None
             f"{list(options.values())!r:.100}, "
             "in the way that the other answers do."
         )
+    if "its text" in fitting[:-1] and all(isinstance(answer, int) for _, answer in asked):
+        fitting.append(fitting.pop(fitting.index("its text")))  # an integer is usually an index
     way, *others = fitting
     if way != "its label" and (
         rivals := [each for each in others if readings[each] != readings[way]]

@@ -17,11 +17,21 @@ from typing import Any
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.menus import Menu
-from agentrl_lab.lm.template import MARK, QUESTION, REPLY, WRITTEN_TAGS, Template, shared_start
+from agentrl_lab.lm.template import (
+    MARK,
+    QUESTION,
+    REPLY,
+    THOUGHT,
+    WRITTEN_TAGS,
+    Template,
+    shared_start,
+)
 from agentrl_lab.lm.tool_text import ToolSchemas
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.reading import read_calls
+
+AS_SAMPLED = "Episodes keep each turn as it was sampled, and are trained in that form"
 
 
 @exercise("v0_2")
@@ -95,6 +105,10 @@ class Chat:
         """
         if "rewrites" not in self._warned:
             self._warn_if_turns_are_rewritten()
+        if "</think>" in reply and "thinking" not in self._warned:
+            thinking: Message = {"role": "assistant", "content": f"<think>{MARK}</think>Yes."}
+            if MARK not in self.template.render([QUESTION, thinking, *messages]):
+                self._warn("thinking", f"removes the thinking of earlier turns. {AS_SAMPLED}")
         ids = self._encode(self._after_reply(messages, reply))
         # A reply that was cut short still needs its turn closed. A finished one closed it itself.
         closing = next((n for n, token in enumerate(ids[:2]) if token in self.stop_ids), None)
@@ -218,7 +232,9 @@ class Chat:
             )
             closing = self._stop.search(text, max(start, ends.get(number, 0)), limit)
             end = closing.end() if closing else ends.get(number, limit)
-            if (thought := message.get("reasoning_content")) and thought.strip()[:40] not in text:
+            inline = THOUGHT.match(message["content"])
+            thought = message.get("reasoning_content") or (inline[1] if inline else "")
+            if thought.strip()[:40] not in text:
                 self._warn(
                     "reasoning", "leaves out the reasoning of some turns, which is not learned"
                 )
@@ -248,7 +264,7 @@ class Chat:
             self._warn(
                 "rewrites",
                 f"rewrites earlier turns: {grown[same:]!r:.60} becomes {whole[same:]!r:.60}. "
-                "Episodes keep each turn as it was sampled, and are trained in that form",
+                + AS_SAMPLED,
             )
         self._warned.add("rewrites")
 

@@ -15,7 +15,7 @@ class EndpointFailed(Exception):
 
 
 class Endpoint:
-    """The OpenAI client retries, and waits as long as a `Retry-After` header asks."""
+    """The OpenAI client retries, and obeys a `Retry-After` header of up to two minutes."""
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from agentrl_lab.base.splits import Data, load_data
 from agentrl_lab.errors import UserError
 from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.writer import has_checkpoint, refuse_if_used
+from agentrl_lab.runs.writer import has_checkpoint, latest_checkpoint, refuse_if_used
 from agentrl_lab.train.checkpoints import model_of
 from agentrl_lab.train.resolve import LARGE, load_config
 from agentrl_lab.utils.plugins import forget_files
@@ -39,7 +39,7 @@ def export(
     """
     out, run, overrides = expand_home(out), Run(expand_home(source)), dict(overrides or {})
     refuse_if_used(out, advice="Choose another --out.")
-    if own := run.exists and run.summary.get("own_code"):
+    if own := run.exists and (run.summary or latest_checkpoint(run)).get("own_code"):
         raise UserError(
             f"{source} was trained with your own {', '.join(own)}, which OpenRLHF cannot run. Code "
             "that passes its exercise's tests counts as the library's. To export the settings with "

@@ -171,8 +171,12 @@ class TrainingLoop:
             "stopped_by": {self.config.steps: self.stopped_by},
             "seconds": time.monotonic() - self.started,
             "code": exercise.called,
+            "own_code": self._own_code(),
         }
         self.writer.save_checkpoint(self.done, state, self.config.checkpoint.keep)
+
+    def _own_code(self) -> list[str]:
+        return sorted({*self.writer.checkpoint.get("own_code", []), *exercise.unchecked()})
 
     def _summary(self) -> dict[str, Any]:
         metric, n_eval = self.trainer.metric, self.counts.get(self.done, self.trainer.n_eval)
@@ -180,7 +184,7 @@ class TrainingLoop:
         summary = {"metric": metric, "before": before[metric], "after": after[metric]}
         summary |= {"n_eval": n_eval, "n_before": self.counts.get(0, n_eval), "steps": self.done}
         summary |= {"seconds": time.monotonic() - self.started, "stopped_by": self.stopped_by}
-        summary |= {"code": exercise.called, "own_code": exercise.unchecked()}
+        summary |= {"code": exercise.called, "own_code": self._own_code()}
         if self.config.checkpoint.best and (best := self.writer.best_step()) in self.measured:
             summary["best"] = {"step": best, "score": self.measured[best][metric]}
         return summary | {"eval_before": before, "eval_after": after}

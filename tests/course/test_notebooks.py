@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+import venv
 
 import nbformat
 import pytest
@@ -71,6 +73,9 @@ def test_the_setup_cell_fetches_the_course_once(tmp_path):
     (origin / "requirements").mkdir(parents=True)
     (origin / "requirements" / "base.txt").write_text("pip", encoding="utf-8")
     (origin / "fetched.py").write_text("print('first')", encoding="utf-8")
+    (origin / "agentrl_lab" / "course").mkdir(parents=True)
+    for name in ("__init__.py", "course/__init__.py", "course/hosted.py"):
+        shutil.copy(PACKAGE / name, origin / "agentrl_lab" / name)
     git = ["git", "-C", origin, "-c", "user.name=a", "-c", "user.email=a@example.com"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *words], check=True)
@@ -82,6 +87,22 @@ def test_the_setup_cell_fetches_the_course_once(tmp_path):
         return subprocess.run(command, env=variables, capture_output=True, encoding="utf-8")
 
     assert "Set REPOSITORY" in run("", "-S").stderr
-    assert run(origin.as_uri()).stdout == "first\n"
+    assert run(origin.as_uri()).stdout.endswith("\nfirst\n")
     (home / "agentrl-lab" / "fetched.py").write_text("print('edited!')", encoding="utf-8")
-    assert run(origin.as_uri()).stdout == "edited!\n"
+    assert run(origin.as_uri()).stdout.endswith("\nedited!\n")
+
+
+@pytest.mark.slow
+def test_the_setup_cell_on_a_host_with_an_older_torch(tmp_path):
+    """As on Colab. It downloads several gigabytes, and clones the last commit."""
+    venv.create(tmp_path / "host", with_pip=True)
+    python = tmp_path / "host" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    host = ["torch==2.9.1", "torchvision==0.24.1", "numpy==2.0.2", "ipykernel==6.17.1"]
+    subprocess.run([python, "-m", "pip", "install", "-q", *host], check=True)
+    cell = SETUP.replace('REPOSITORY = ""', f"REPOSITORY = {COURSE.root.as_uri()!r}")
+    cell += "\nfrom agentrl_lab.train import train\nimport torchvision"
+    cell += "\nassert train('rlvr', out='run').summary['after'] > 0.85"
+    home = {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    subprocess.run([python, "-I", "-c", cell], env=os.environ | home, check=True)
+    installed = subprocess.check_output([python, "-m", "pip", "freeze"], encoding="utf-8")
+    assert set(host) <= set(installed.split())

@@ -1,11 +1,14 @@
+import ast
 import copy
 import io
 import json
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pydantic import Field
 
 from agentrl_lab.data import Task, read_rows
 from agentrl_lab.errors import UserError
@@ -15,7 +18,8 @@ from agentrl_lab.rewards import grade_answer, register_reward
 from agentrl_lab.rl.advantages import reply_advantages
 from agentrl_lab.runs import Run
 from agentrl_lab.tasks.word_problems import word_problem_tasks
-from agentrl_lab.tools import ToolCall, calculator
+from agentrl_lab.tools import ToolCall, calculator, tool
+from agentrl_lab.tools.formats import PROBE_CALL, learn_format
 from agentrl_lab.train import evaluate, train
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
@@ -255,3 +259,47 @@ def test_chat_runs_the_agents_tools(cli, run, monkeypatch):
     )
     code, output = cli("chat", run.path, "--temperature", 1, "--seed", 0)
     assert code == 0 and "tool> 42\n### ANSWER: 42 ###" in output
+
+
+def results_of(episode):
+    return [m["content"] for m in episode.seats["assistant"].messages if m["role"] == "tool"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        str(ToolCall("calculator", '{"expression": "6*7"}')),
+        f"<think>Perhaps {call('6*7')}</think>{call('6*7')}",
+    ],
+    ids=["arguments as a string", "drafted while thinking"],
+)
+def test_a_real_models_call_runs_once(reply):
+    assert results_of(play(trainer(), reply, "42")) == ["42"]
+
+
+def test_tags_in_an_argument_are_text_and_a_fields_default_is_its_value():
+    @tool
+    def pad(text: str, width: int = Field(3)) -> str:
+        """Pad a text."""
+        return f"{text}|{width}"
+
+    text = "a</tool_call><tool_call>b"
+    reply = (
+        "<tool_call>" + json.dumps({"name": "pad", "arguments": {"text": text}}) + "</tool_call>"
+    )
+    assert results_of(play(trainer(tools__use=[pad]), reply, "Done")) == [f"{text}|3"]
+
+
+def test_a_tokenizers_own_response_parser_is_asked_first():
+    class Parsing:
+        response_template = "its own"
+
+        def parse_response(self, reply, prefix):
+            name, _, arguments = reply.partition(" with ")
+            function = {"name": name, "arguments": ast.literal_eval(arguments)}
+            return {"tool_calls": [{"type": "function", "function": function}]}
+
+    example = f"{PROBE_CALL.name} with {PROBE_CALL.arguments!r}"
+    read = learn_format(example, re.compile("(?!)"), Parsing())
+    assert read("add with {'a': 1}") == ("", [ToolCall("add", {"a": 1})])
+    assert read("No call.") == ("No call.", [])

@@ -170,3 +170,12 @@ def test_with_no_system_role_the_text_opens_the_first_user_message(chat):
         chat, [say("user", "Be brief.\n\nName a cat.")], add_generation_prompt=True
     )
     assert chat.prompt([say("system", "Be brief."), PLAIN[0]]) == joined
+
+
+@pytest.mark.parametrize("chat", ["qwen3"], indirect=True)
+def test_thinking_that_the_template_removes_gets_a_warning(chat, capsys):
+    reply = "<think>Hmm, cats.</think>Tom."
+    chat.conversation([PLAIN[0], say("assistant", reply), *PLAIN[2:]])
+    assert "leaves out the reasoning" in capsys.readouterr().err
+    chat.follow_up([PLAIN[2]], chat.end_of_turn, reply)
+    assert "removes the thinking of earlier turns" in capsys.readouterr().err

@@ -94,14 +94,16 @@ def test_cispo_starts_with_ppos_gradient(tmp_path):
     assert cispo == pytest.approx(ppo, rel=1e-5)
 
 
-@pytest.mark.parametrize("passes", [True, False])
-def test_an_export_takes_a_learners_loss_only_if_it_passes(course, cli, passes):
+@pytest.mark.parametrize(("passes", "is_finished"), [(True, True), (False, True), (False, False)])
+def test_an_export_takes_a_learners_loss_only_if_it_passes(course, cli, passes, is_finished):
     exercise = course.exercise("clipped_policy_loss")
     text = exercise.solution.read_text(encoding="utf-8")
     exercise.file.write_text(
         text if passes else text.replace("-torch.min", "-2 * torch.min"), encoding="utf-8"
     )
     assert cli("train", "rlvr", "steps=1", "eval.limit=1", "--mine", "--out", "run")[0] == 0
+    if not is_finished:
+        Path("run/summary.json").unlink()
     code, output = cli("export", "openrlhf", "run", "--out", "export")
     assert (code == 0, "your own clipped_policy_loss" not in output, Path("export").exists()) == (
         passes,
