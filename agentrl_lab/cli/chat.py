@@ -85,9 +85,9 @@ def _play(policy: Any, config: Any, sampling: Any) -> None:
     collector = new_collector(config, policy, config.spec.build(config))
     longest = min(sampling.max_new_tokens, config.rollout.max_new_tokens)
     _note(
-        f"Each line is played as a task in env={config.env}. Type its query, "
-        "or a whole row as JSON, "
-        'such as {"query": "...", "ground_truth": "..."}. /quit ends.'
+        f"Each line is played as a task in env={config.env}. Type its query, or a whole row as "
+        'JSON, such as {"query": "...", "ground_truth": "..."}. The reward shown is only what the '
+        "environment itself pays. /quit ends."
     )
     for line in (line for line in _lines("task> ") if line != "/new"):
         try:

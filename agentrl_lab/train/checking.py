@@ -75,14 +75,13 @@ def _doubts(trainer: RLTrainer, episodes: list[Episode]) -> Iterator[str]:
     if not any(reply_advantages(group, config.algo).any() for group in groups):
         yield (
             "Within every group the rewards are equal, so there is nothing to learn from. "
-            "Either the "
-            "reward ignores the replies, or this model never succeeds or never fails."
+            "Either the reward ignores the replies, or this model never succeeds or never fails."
         )
     for name, what_happened in LIMITS.items():
         if share := figures.get(name):
             yield f"{share:.0%} of the episodes {what_happened}."
     cut = [episode for episode in episodes if episode.is_usable and episode.end != "done"]
-    if config.spec.pays and any(not isinstance(episode.env, PaysAtLimit) for episode in cut):
+    if not config.paid_reward and any(not isinstance(episode.env, PaysAtLimit) for episode in cut):
         yield "An episode that meets a limit gets no final reward. To pay it, add on_limit(limit)."
     asked = {seat for episode in episodes for seat in episode.seats}
     if strangers := {seat for episode in episodes for seat in episode.seat_rewards} - asked:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -24,8 +25,9 @@ from agentrl_lab.utils.progress import silent, working
 from agentrl_lab.utils.settings import expand_home, flatten
 
 TRAINING_ONLY = (
-    *"steps seed optim.lr optim.name optim.schedule optim.warmup algo.estimator".split(),
-    *"algo.kl_coef".split(),
+    *"steps seed lora.* warm_start.* selection.* checkpoint.* log.* eval.patience".split(),
+    *"optim.lr optim.name optim.schedule optim.warmup optim.freeze optim.max_grad_norm".split(),
+    *"algo.estimator algo.loss algo.kl_* algo.clip_* algo.entropy_coef algo.lam".split(),
     *"rollout.temperature rollout.top_p rollout.prompts rollout.samples eval.every".split(),
 )
 INSTEAD = {"rollout.temperature": "eval.temperature", "rollout.samples": "eval.samples"}
@@ -60,7 +62,7 @@ def evaluate(
     Rows that the model was trained on are left out.
     """
     folder, overrides = expand_home(target), flatten(overrides or {})
-    for key in (key for key in overrides if key in TRAINING_ONLY):
+    for key in (key for key in overrides if any(fnmatch(key, each) for each in TRAINING_ONLY)):
         advice = f" Did you mean {INSTEAD[key]}?" if key in INSTEAD else ""
         say(f"Note: {key} has no effect, since nothing is trained here.{advice}")
     run = run_holding(target) if folder.name != "model" else None  # which is a bare model
@@ -81,7 +83,8 @@ def evaluate(
         forget_files()
         data: Data = {}
         if isinstance(config, ModelConfig):
-            data = load_data(config, say, seen_by(target), training=False)
+            seen = seen_by(target, trusted=recipe is None and bool(run))
+            data = load_data(config, say, seen, training=False)
         trainer = build_trainer(config, say, data)
         try:
             if trained:

@@ -50,10 +50,11 @@ def remember_rows(folder: Path, seen: Seen, data: Data) -> None:
     write_json(folder / "trained.json", {key: sorted(keys) for key, keys in asdict(seen).items()})
 
 
-def seen_by(model: str | Path, *, with_start: bool = True) -> Seen:
+def seen_by(model: str | Path, *, with_start: bool = True, trusted: bool = False) -> Seen:
     """The rows that a model was trained on, if it is a run folder or lies in one.
 
     `with_start` includes those of the run that its starting model came from, and so on.
+    `trusted` means that the command runs this run's own code in any case.
     """
     seen, runs = Seen(), list[Path]()
     while (run := run_holding(model)) and run.path.resolve() not in runs:
@@ -61,19 +62,23 @@ def seen_by(model: str | Path, *, with_start: bool = True) -> Seen:
         for stage in (stage for stage in (run, Run(run.path / WARM_START)) if stage.exists):
             stored = stage.trained
             seen |= (
-                Seen(set(stored["prompts"]), set(stored["tasks"])) if stored else _worked_out(stage)
+                Seen(set(stored["prompts"]), set(stored["tasks"]))
+                if stored
+                else _worked_out(stage, trusted and len(runs) == 1)
             )
         model = run.config.get("model", model) if with_start else model
     return seen
 
 
-def _worked_out(run: Run) -> Seen:
+def _worked_out(run: Run, trusted: bool) -> Seen:
     """For a run from before `trained.json`: its stored episodes, and its data as that is now."""
     seen = Seen()
     tasks = (episode["task"] for episode in run.episodes("train"))
     seen.add(
         (Task(t["query"], t["ground_truth"], history=t.get("history", ())) for t in tasks), False
     )
+    if not trusted and ".py" in str(run.config).lower():
+        return seen  # reading its data could run its files, and only its weights were asked for
     with suppress(UserError):
         config = load_config(run.path / "config.yaml")
         if isinstance(config, ModelConfig) and config.trainer != WARM_START:

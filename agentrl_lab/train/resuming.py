@@ -12,13 +12,14 @@ from agentrl_lab.train.resolve import load_config, resolve
 from agentrl_lab.utils.objects import readable
 from agentrl_lab.utils.settings import flatten
 
-# What a user may need to change to get a stopped run going. None alters what its figures mean.
+# What a user may need to change to get a stopped run going.
+AFFECT_FIGURES = ("rollout.max_context", "llm_judge.url")
 MAY_CHANGE = (
+    *AFFECT_FIGURES,
     *MEMORY_SETTINGS,
-    *"steps device optim.lr algo.critic_lr optim.max_grad_norm rollout.max_context".split(),
+    *"steps device optim.lr algo.critic_lr optim.max_grad_norm".split(),
     *"checkpoint.* eval.every eval.patience rollout.store_every log.* scoring.* ray.*".split(),
-    *"vllm.*".split(),
-    *"*.timeout *.retries *.concurrency llm_judge.url".split(),
+    *"vllm.* *.timeout *.retries *.concurrency".split(),
 )
 
 

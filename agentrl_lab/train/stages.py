@@ -28,6 +28,7 @@ from agentrl_lab.train.config import build_trainer
 from agentrl_lab.train.loop import Callback, TrainingLoop
 from agentrl_lab.train.memory import MemoryGauge, check_fits
 from agentrl_lab.train.record import digests, remember_rows, seen_by
+from agentrl_lab.train.resuming import AFFECT_FIGURES
 from agentrl_lab.train.warm_start import WarmStartTrainer
 from agentrl_lab.utils.files import filling, write_json, write_text
 from agentrl_lab.utils.objects import is_object
@@ -85,7 +86,11 @@ def prepare_data(job: Job) -> None:
         return
     # Only the run's own rows are kept out of the held-out set. The starting model's get a warning,
     # so that runs from different models are still measured on the same rows.
-    own = seen_by(job.run.path, with_start=False) if job.resume and not job.delivered else None
+    own = (
+        seen_by(job.run.path, with_start=False, trusted=True)
+        if job.resume and not job.delivered
+        else None
+    )
     job.data, start = load_data(config, job.say, own), seen_by(config.model)
     job.seen = own or Seen()
     held_out = [(row, split.hidden_state) for split in job.data.values() for row in split.held_out]
@@ -112,6 +117,7 @@ def open_folder(job: Job) -> None:
 
     inputs, now = run.inputs if job.resume else {}, digests(config, job.data)
     edited = [name for name, old in inputs.get("digests", {}).items() if now.get(name, old) != old]
+    edited += [key for key in AFFECT_FIGURES if any(c.startswith(f"{key} ") for c in job.changes)]
     job.writer = job.cleanup.enter_context(
         writing(run.path, config.model_dump(), resume=job.resume)
     )

@@ -119,9 +119,9 @@ class WarmStartTrainer(SFTTrainer):
             turn = opening_turn(self.make_env, replace(task, **self._hidden(task)))
         except UserError as error:
             raise UserError(
-                "A demonstration has no ground truth or other columns, "
-                "unless a task of data.train "
-                f"has the same prompt, and the environment seems to need them. {error}"
+                "A demonstration has no ground truth or other columns, unless a task of "
+                f"data.train has the same prompt, and the environment seems to need them. "
+                f"{error}"
             ) from error
         opening = next(iter(turn.ask.values()))
         messages = [*opening, *row.messages[len(task.history) + 1 :]]

@@ -204,3 +204,11 @@ def test_the_doctor_advises_only_settings_that_the_run_reads():
     run = run_with("run", {"env": env_that(lambda task: Turn(scores=scores)), "steps": 12})
     findings = diagnose(run)
     assert findings and "tools.use" not in str(findings)
+
+
+def test_using_only_the_weights_of_an_older_run_runs_none_of_its_files():
+    convert = write("convert.py", "def convert(row):\n    return row")
+    run = run_with("run", {"data.train": write("rows.jsonl", ROWS), "data.convert": convert})
+    (run.path / "trained.json").unlink()
+    write("convert.py", "open('ran', 'w').close()")
+    assert evaluate("run/model", {"eval.limit": 1}).n_eval == 1 and not Path("ran").exists()
