@@ -2,14 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.fast.chunks import in_chunks
-from agentrl_lab.lm.fast.lean import is_lean
+from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import packed_logits
 from agentrl_lab.lm.menus import restrict
 from agentrl_lab.lm.precision import computing
@@ -83,6 +85,53 @@ def takes(architecture: Any, argument: str) -> bool:
     return argument in inspect.signature(architecture.forward).parameters
 
 
+@dataclass(frozen=True)
+class ActionLogits:
+    """The logits that actions were chosen from. Equal actions in equal contexts share a row.
+
+    Attributes:
+        logits: (distinct, vocabulary), perhaps in bfloat16.
+        tokens: (distinct,), the token that was chosen from each row.
+        rows: (actions,), each action's row, in the order of `ids[actions]`.
+        actions: (rows, tokens) bool.
+    """
+
+    logits: Tensor
+    tokens: Tensor
+    rows: Tensor
+    actions: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        ids: Tensor,
+        attention: Tensor,
+        actions: Tensor,
+        allowed: Sequence[Sequence[int]] = (),
+    ) -> "ActionLogits":
+        """Run the model. The arguments are those of `score_actions`."""
+        tokens = ids[actions]
+        if not (is_lean(model) and len(tokens)):
+            logits = restrict(plain_logits(model, ids, attention, actions), allowed)
+            return cls(logits, tokens, torch.arange(len(tokens), device=ids.device), actions)
+        logits, firsts, rows = packed_logits(model, ids, attention, actions, allowed)
+        logits = restrict(logits, [allowed[action] for action in firsts] if allowed else ())
+        return cls(logits, tokens[firsts], torch.tensor(rows, device=ids.device), actions)
+
+    def log_probs(self, temperature: float = 1.0) -> Tensor:
+        """(rows, tokens), lined up with the ids, and 0 away from the actions."""
+        return self._table(lambda logits, tokens: token_log_probs(logits, tokens, temperature))
+
+    def entropy(self, temperature: float) -> Tensor:
+        """Likewise."""
+        return self._table(lambda logits, _: token_entropy(logits, temperature))
+
+    def _table(self, function: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        values = in_chunks(function, self.logits, self.tokens).index_select(0, self.rows)
+        return values.new_zeros(self.actions.shape).masked_scatter(self.actions, values)
+
+
 def score_actions(
     model: Any,
     ids: Tensor,
@@ -103,13 +152,8 @@ def score_actions(
         Log-probabilities (rows, tokens) that line up with `ids` and are 0 away from the actions,
         and logits (actions, vocabulary) in the order of `ids[actions]`, perhaps in bfloat16.
     """
-    compute = packed_logits if is_lean(model) else plain_logits
-    with computing(model):  # entered once for all, so that each weight is converted once
-        logits = restrict(compute(model, ids, attention, actions), allowed)
-    log_probs = in_chunks(
-        lambda part, tokens: token_log_probs(part, tokens, temperature), logits, ids[actions]
-    )
-    return log_probs.new_zeros(ids.shape).masked_scatter(actions, log_probs), logits
+    scored = ActionLogits.of(model, ids, attention, actions, allowed)
+    return scored.log_probs(temperature), scored.logits[scored.rows]
 
 
 def plain_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -> Tensor:

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
+from agentrl_lab.lm.fast.families import is_lean
+from agentrl_lab.lm.fast.lean import Lean
+from agentrl_lab.lm.fast.packing import packed_hidden
 from agentrl_lab.lm.logprobs import position_ids, takes
 from agentrl_lab.lm.precision import computing
 
@@ -28,6 +31,11 @@ def sequence_scores(hidden: Tensor, attention: Tensor, head: torch.nn.Linear) ->
 
 def hidden_states(model: Any, ids: Tensor, attention: Tensor) -> Tensor:
     """The last layer's output at every token, in float32: (rows, tokens, width)."""
+    if is_lean(model):
+        states, rows = packed_hidden(Lean(model), ids, attention, wanted=attention)
+        table = states.new_zeros(*ids.shape, states.shape[1], dtype=torch.float32)
+        real = states.index_select(0, torch.tensor(rows, device=ids.device))
+        return table.index_put((attention.bool(),), real.float())
     trunk = model.base_model
     inputs = {"input_ids": ids, "attention_mask": attention.long(), "use_cache": False}
     if takes(trunk.__class__, "position_ids"):

@@ -27,7 +27,7 @@ from agentrl_lab.base.tuning import load_starting_policy
 from agentrl_lab.data.rows import Preference
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.loading import Policy
-from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.messages import Message
 from agentrl_lab.offline.settings import DPOConfig, OfflineConfig
 from agentrl_lab.offline.trainer import Example, OfflineTrainer
@@ -165,8 +165,8 @@ class DPOTrainer(PairTrainer):
     def _scores_and_log_probs(self, batch: Batch) -> tuple[Tensor, Tensor]:
         tokens = batch.ids, batch.attention, batch.actions
         with self.tuning.reference() as reference:
-            reference_log_probs = score_actions(reference, *tokens)[0]
-        log_probs = score_actions(self.network, *tokens)[0]
+            reference_log_probs = ActionLogits.of(reference, *tokens).log_probs()
+        log_probs = ActionLogits.of(self.network, *tokens).log_probs()
         rewards = implicit_rewards(log_probs, reference_log_probs, batch.actions, self.algo.beta)
         return rewards, log_probs
 

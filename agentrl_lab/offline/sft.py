@@ -13,8 +13,9 @@ from agentrl_lab.base.tuning import load_starting_policy
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.batch import Batch
+from agentrl_lab.lm.fast.chunks import packed_loss
 from agentrl_lab.lm.loading import Policy
-from agentrl_lab.lm.logprobs import last_logits, position_ids
+from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.offline.settings import SFTConfig
 from agentrl_lab.offline.trainer import Example, OfflineTrainer
 from agentrl_lab.rollout.trajectory import as_records
@@ -42,22 +43,13 @@ class SFTTrainer(OfflineTrainer):
 
     def shares(self, batch: Batch, whole: Sequence[Example]) -> dict[str, Tensor]:
         n_tokens = sum(sum(example.actions[0]) for example in whole)
-        # Logits are needed only from the token before the earliest reply.
-        start = int(batch.actions.any(dim=0).long().argmax()) - 1
-        labels = sft_labels(batch.ids, batch.attention, batch.actions)[:, start:]
-        logits, _ = last_logits(
-            self.network,
-            labels.shape[1],
-            input_ids=batch.ids,
-            attention_mask=batch.attention.long(),
-            position_ids=position_ids(batch.attention),
-            use_cache=False,
-        )
-        right = (logits[:, :-1].argmax(dim=-1) == labels[:, 1:])[labels[:, 1:] != IGNORE]
-        return {
-            "loss": sft_loss(logits, labels, n_tokens),
-            "token_accuracy": right.sum() / n_tokens,
-        }
+        labels = sft_labels(batch.ids, batch.attention, batch.actions)
+        learned = labels != IGNORE
+        learned[:, 0] = False  # nothing predicts the first token
+        scored = ActionLogits.of(self.network, batch.ids, batch.attention, learned)
+        right = scored.logits.argmax(dim=-1)[scored.rows] == labels[learned]
+        loss = packed_loss(sft_loss, scored.logits, scored.rows, labels[learned], n_tokens)
+        return {"loss": loss, "token_accuracy": right.sum() / n_tokens}
 
     @torch.no_grad()
     def evaluate(self) -> Outcome:

@@ -13,7 +13,8 @@ from agentrl_lab.base.splits import Data, Split, rows_for_step
 from agentrl_lab.base.trainer import Outcome, Trainer
 from agentrl_lab.base.tuning import Tuning, apply_gradients, new_optimizer
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.batch import Batch, micro_batches
+from agentrl_lab.lm.batch import Batch
+from agentrl_lab.lm.fast.packing import micro_batches_for
 from agentrl_lab.lm.loading import Pretrained
 from agentrl_lab.offline.settings import OfflineConfig
 
@@ -81,7 +82,7 @@ class OfflineTrainer(Trainer):
     def batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch]]:
         """Micro-batches, with their examples' numbers. A pair's rows are next to each other."""
         sizes = [example.length * len(example.ids) for example in examples]
-        for part in micro_batches(sizes, self.config.optim.micro_batch_tokens):
+        for part in micro_batches_for(self.network, sizes, self.config.optim.micro_batch_tokens):
             ids = [row for number in part for row in examples[number].ids]
             actions = [row for number in part for row in examples[number].actions]
             yield part, Batch.of(ids, self.network.device, actions)

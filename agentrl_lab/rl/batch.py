@@ -9,7 +9,7 @@ from torch import Tensor
 
 from agentrl_lab.lm.batch import Batch, pad
 from agentrl_lab.lm.fast.packing import split_for
-from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.rollout.masks import action_masks, action_spans
 from agentrl_lab.rollout.trajectory import Episode
 
@@ -53,12 +53,10 @@ class RolloutBatch:
         sampled = pad(log_probs, device) * batch.actions
         return cls(batch, sampled, pad(ends, device), allowed, n_episodes)
 
-    def score(
-        self, model: Any, at: Index, micro: Batch, temperature: float
-    ) -> tuple[Tensor, Tensor]:
-        """`score_actions` for a micro-batch, under the limits that it was sampled with."""
+    def logits(self, model: Any, at: Index, micro: Batch) -> ActionLogits:
+        """The logits of a micro-batch's actions, under the limits that they were sampled with."""
         allowed = [tokens for row in at[0].tolist() for tokens in self.allowed[row]]
-        return score_actions(model, micro.ids, micro.attention, micro.actions, temperature, allowed)
+        return ActionLogits.of(model, micro.ids, micro.attention, micro.actions, allowed)
 
     @torch.no_grad()
     def per_token(
@@ -73,7 +71,9 @@ class RolloutBatch:
     def log_probs_under(self, model: Any, temperature: float, max_tokens: int) -> Tensor:
         rows = torch.arange(len(self.log_probs), device=self.log_probs.device)
         parts = split_for(model, self.tokens, max_tokens, rows)
-        return self.per_token(lambda at, rows: self.score(model, at, rows, temperature)[0], parts)
+        return self.per_token(
+            lambda at, rows: self.logits(model, at, rows).log_probs(temperature), parts
+        )
 
     def kl(self, reference_log_probs: Tensor) -> float:
         """Mean KL divergence per episode, in nats. Always by k1, so that runs can be compared."""

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from agentrl_lab.algos.kl import kl_estimate
 from agentrl_lab.algos.off_policy import correction_weights, sequence_log_ratios
-from agentrl_lab.lm.fast.chunks import in_chunks
-from agentrl_lab.lm.logprobs import token_entropy
+from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.rl.batch import Experience, Index
 from agentrl_lab.rl.methods import find_policy_loss
 from agentrl_lab.rl.settings import AlgoSettings
@@ -21,16 +20,16 @@ class TokenLoss:
         self.policy_loss = find_policy_loss(algo.loss)
 
     def __call__(
-        self, log_probs: Tensor, logits: Tensor, experience: Experience, at: Index, kl_coef: float
+        self, logits: ActionLogits, experience: Experience, at: Index, kl_coef: float
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """One micro-batch's losses, (rows, tokens), and metrics for each of its actions.
 
         Args:
-            log_probs: (rows, tokens), under the policy being trained.
-            logits: (actions, vocabulary), likewise.
+            logits: under the policy being trained.
             at: picks this micro-batch out of the tensors in `experience`.
         """
         algo, actions = self.algo, experience.rollouts.tokens.actions[at]
+        log_probs = logits.log_probs(self.temperature)
         sampled, old = experience.rollouts.log_probs[at], log_probs.detach()
         if experience.old_log_probs is not None:  # with one update a step, the two are equal
             old = experience.old_log_probs[at]
@@ -49,15 +48,13 @@ class TokenLoss:
                 kl = kl * (new - old).exp()
             losses = losses + kl_coef * kl
 
-        logits = logits if algo.entropy_coef else logits.detach()
-        entropy = in_chunks(lambda part: token_entropy(part, self.temperature), logits)
-        losses = losses - algo.entropy_coef * torch.zeros_like(losses).masked_scatter(
-            actions, entropy
-        )
+        with torch.set_grad_enabled(bool(algo.entropy_coef)):
+            entropy = logits.entropy(self.temperature)
+        losses = losses - algo.entropy_coef * entropy
 
         change = (new - old)[actions].expm1()
         metrics = {
-            "entropy": entropy,
+            "entropy": entropy[actions],
             "clipped": (change < -algo.clip_low) | (change > algo.clip_high),
             "sampler_gap": (old - sampled)[actions].abs(),
         }

@@ -132,17 +132,9 @@ class RLTrainer(Trainer):
 
         # 4. Loss.
         totals: Counter[str] = Counter()
-        # The critic reads every row in full, so sharing a prefix saves it no memory.
-        parts = (
-            batch.tokens.split(size, rows)
-            if self.critic
-            else split_for(model, batch.tokens, size, rows)
-        )
-        for at, micro in parts:
-            log_probs, logits = batch.score(model, at, micro, config.rollout.temperature)
-            losses, metrics = self.loss(
-                log_probs, logits, experience, at, self.network.kl_coef.item()
-            )
+        for at, micro in split_for(model, batch.tokens, size, rows):
+            logits = batch.logits(model, at, micro)
+            losses, metrics = self.loss(logits, experience, at, self.network.kl_coef.item())
             del logits  # the largest tensor by far, which the backward pass can now free
             (losses * weights[at]).sum().backward()
             if self.critic and experience.old_values is not None:

@@ -3,6 +3,6 @@
 Importing a task registers it, through the same functions that a user's own task would call.
 """
 
-from agentrl_lab.tasks import instructions, shop, stories, sums, werewolf, word_problems
+from agentrl_lab.tasks import instructions, shop, stories, sums, svamp, werewolf, word_problems
 
-__all__ = ["instructions", "shop", "stories", "sums", "werewolf", "word_problems"]
+__all__ = ["instructions", "shop", "stories", "sums", "svamp", "werewolf", "word_problems"]

@@ -1,29 +1,37 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrl_lab.lm.fast.attention import BLOCK, Mask, attend
+from agentrl_lab.lm.fast.attention import TreeAttention
+from agentrl_lab.lm.fast.packing import plant
+
+ROWS = st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=30), min_size=1, max_size=8)
 
 
-@given(st.integers(1, 3 * BLOCK), st.integers(1, 3 * BLOCK), st.integers(0, 1000))
-def test_skipping_unseen_keys_changes_no_result_or_gradient(n_queries, n_keys, seed):
-    torch.manual_seed(seed)
-    # Each query sees one key in the first row, and a band around another in the second.
-    middles = torch.randint(n_keys, (2, n_queries, 1)).sort(dim=1).values
-    sees = (torch.arange(n_keys) - middles).abs() <= torch.tensor([0, 9])[:, None, None]
-    shapes = (4, n_queries), (2, n_keys), (2, n_keys)
-    inputs = [torch.randn(2, *shape, 8).bfloat16().requires_grad_() for shape in shapes]
-    queries, keys, values = (each.float() for each in inputs)
-    scores = queries @ keys.repeat_interleave(2, dim=1).mT / 8**0.5
-    weights = scores.masked_fill(~sees[:, None], -torch.inf).softmax(dim=-1)
-    expected = (weights @ values.repeat_interleave(2, dim=1)).transpose(1, 2).flatten(2)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
+@given(ROWS, st.integers(1, 20), st.integers(1, 4))
+def test_skipping_unseen_keys_changes_no_result_or_gradient(dtype, tolerance, rows, block, stride):
+    torch.manual_seed(0)
+    (tree,) = plant(rows)
+    count = len(tree.ids)
+    sees = torch.zeros(count, count, dtype=torch.bool)
+    for path in tree.paths.values():
+        for place, token in enumerate(path):
+            sees[token, path[: place + 1]] = True
+    wanted, ends = torch.arange(0, count, stride), torch.arange(count) + sees.sum(dim=0)
+    inputs = [torch.randn(count, heads, 8).to(dtype).requires_grad_() for heads in (4, 2, 2)]
+    queries, keys, values = (each.float().transpose(0, 1) for each in inputs)
+    scores = 0.3 * queries @ keys.repeat_interleave(2, dim=0).mT
+    weights = scores.masked_fill(~sees, -torch.inf).softmax(dim=-1)
+    expected = (weights @ values.repeat_interleave(2, dim=0)).transpose(0, 1).flatten(1)[wanted]
 
-    found = attend(*inputs, Mask(sees, torch.bfloat16)).float()
+    found = TreeAttention(wanted, ends, block, like=inputs[0])(*inputs, 0.3).float()
 
-    assert (found - expected).norm() < 0.02 * expected.norm()
+    assert (found - expected).norm() < tolerance * expected.norm()
     incoming = torch.randn_like(expected)
     ours, right = (
         torch.cat([each.float().flatten() for each in torch.autograd.grad(out, inputs, incoming)])
         for out in (found, expected)
     )
-    assert (ours - right).norm() < 0.03 * right.norm()
+    assert (ours - right).norm() < tolerance * right.norm()

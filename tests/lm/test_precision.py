@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from agentrl_lab.base.settings import LoraSettings
 from agentrl_lab.base.tuning import add_adapters
 from agentrl_lab.lm.batch import Batch
-from agentrl_lab.lm.fast.tiles import REPAID_AFTER
+from agentrl_lab.lm.fast.products import REPAID_AFTER
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, score_actions, token_log_probs
 from agentrl_lab.lm.precision import set_precision

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from agentrl_lab.algos.supervised import sft_labels
 from agentrl_lab.lm.batch import Batch, micro_batches
 from agentrl_lab.lm.fast.cache import Memory
-from agentrl_lab.lm.fast.lean import is_lean
+from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import plant, split_for
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, position_ids, score_actions, token_log_probs
@@ -20,12 +20,19 @@ from agentrl_lab.lm.values import Critic
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 12}
 SHAPE |= {"initializer_range": 0.3, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
 LLAMA = {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 16}
+GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.4, "logits_scaling": 2.0}
+GRANITE |= {"attention_multiplier": 0.1}
+DENSE = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "shared_intermediate_size": 32}
+DENSE |= {"position_embedding_type": "rope", "mamba_n_heads": 2}
 ARCHITECTURES = {
     "gpt2": {},  # absolute positions
     "bloom": {},  # ALiBi, and no position ids at all
     "qwen3": LLAMA,
     "qwen2": LLAMA,  # biases
     "llama": LLAMA | {"num_key_value_heads": 2},
+    "mistral": LLAMA | {"sliding_window": None},
+    "granite": LLAMA | GRANITE,
+    "granitemoehybrid": LLAMA | GRANITE | DENSE,
     "gemma2": LLAMA | {"sliding_window": 4, "final_logit_softcapping": 2.0},
 }
 DEVICE = choose_device()
@@ -36,7 +43,12 @@ PROMPTS = [[3, 4, 5, 6, 7, 8], [9], [3, 4, 5, 6, 7, 8], [5, 0, 2]] * 3
 def model(request):
     torch.manual_seed(0)
     config = AutoConfig.for_model(request.param, **SHAPE, **ARCHITECTURES[request.param])
-    return AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
+    model = AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
+    for name, weight in model.named_parameters():
+        if "norm" in name:  # all ones at first, which would hide a mistake
+            weight.data.uniform_(0.5, 1.5)
+    assert is_lean(model) == (request.param not in ("gpt2", "bloom", "gemma2"))
+    return model
 
 
 def plain_log_probs(model, prompt, reply, temperature):
@@ -62,11 +74,13 @@ def test_the_sampler_and_the_trainer_agree_with_the_plain_computation(model):
     assert not scored[~batch.actions].any()
 
 
-def test_a_cache_kept_between_turns_changes_nothing(model):
+@pytest.mark.parametrize("some_join_late", [True, False])
+@pytest.mark.parametrize("opening", [[], [2, 3, 4] * 20])
+def test_a_cache_kept_between_turns_changes_nothing(model, opening, some_join_late):
     torch.manual_seed(0)
-    chats, memories = [list(prompt) for prompt in PROMPTS], [Memory() for _ in PROMPTS]
+    chats, memories = [opening + prompt for prompt in PROMPTS], [Memory() for _ in PROMPTS]
     for turn in range(4):
-        rows = [row for row in range(len(chats)) if (row + turn) % 3]  # some join late
+        rows = [row for row in range(len(chats)) if (row + turn) % 3 or not some_join_late]
         requests = [Request(chats[row], memory=memories[row]) for row in rows]
         for row, reply in zip(rows, sample(model, requests, Sampling(3), {0, 1}), strict=True):
             expected = plain_log_probs(model, chats[row], reply.tokens, 1)
@@ -126,7 +140,7 @@ def test_reading_shared_prefixes_once_gives_the_plain_gradient(model, endings, m
 @given(ROWS)
 def test_a_tree_holds_each_prefix_once(endings):
     rows = [[9] * 8 + ending for ending in endings]
-    (tree,) = plant(rows, hidden_size=10**6)
+    (tree,) = plant(rows)
     assert len(tree.ids) == len({tuple(row[: n + 1]) for row in rows for n in range(len(row))})
     assert [[tree.ids[at] for at in tree.paths[n]] for n in range(len(rows))] == rows
 

@@ -1,66 +1,91 @@
-"""softmax(Q Kᵀ / √size + mask) V, by whichever way is quickest for its shape and hardware."""
-
-from functools import cached_property
+"""softmax(scale × Q Kᵀ + mask) V, by whichever way is quickest for its shape and hardware."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from agentrl_lab.lm.batch import micro_batches
+
 SHORT = 1024  # keys, up to which a whole table of attention weights is small
-BLOCK = 128  # queries
 
 
-class Mask:
-    """Which keys each query sees, given as (rows, queries, keys) bool. All layers share one."""
-
-    def __init__(self, sees: Tensor, dtype: torch.dtype) -> None:
-        self.added = torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)[:, None]
-
-    @cached_property
-    def blocks(self) -> list[tuple[Tensor, Tensor]]:
-        """For each block of queries, the keys that any of them sees, and the mask over those."""
-        parts = self.added.split(BLOCK, dim=2)
-        seen = [(part == 0).any(dim=(0, 1, 2)).nonzero()[:, 0] for part in parts]
-        return [(keys, part[..., keys]) for keys, part in zip(seen, parts, strict=True)]
+def as_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    """(rows, queries, keys) bool -> (rows, 1, queries, keys), to add to the scores."""
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)[:, None]
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Mask | None) -> Tensor:
-    """Each (rows, heads, tokens, size) -> (rows, queries, heads * size). No mask means causal."""
-    rows, heads, tokens, size = queries.shape
-    if not values.is_cpu and (tokens > 1 or mask is None):
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Each (rows, heads, tokens, size) -> (rows * queries, heads * size)."""
+    if not values.is_cpu:
         # With shared heads, CUDA would often fall back on a kernel that keeps the whole table.
-        keys, values = (x.repeat_interleave(heads // x.shape[1], dim=1) for x in (keys, values))
-    shared = keys.shape[1] < heads
-    if mask is None:
-        mixed = scaled_dot_product_attention(
-            queries, keys, values, is_causal=True, enable_gqa=shared
-        )
-    elif tokens == 1:
-        # Heads that share their keys can pose as tokens of one head, which is quicker.
-        queries = queries.reshape(rows, keys.shape[1], -1, size)
-        return scaled_dot_product_attention(queries, keys, values, mask.added).reshape(rows, 1, -1)
-    elif values.is_cpu and values.dtype == torch.bfloat16 and keys.shape[2] <= SHORT:
+        copies = queries.shape[1] // keys.shape[1]
+        keys, values = (x.repeat_interleave(copies, dim=1) for x in (keys, values))
+    if values.is_cpu and values.dtype == torch.bfloat16 and keys.shape[2] <= SHORT:
         # PyTorch's fused kernel gains nothing from bfloat16 on a CPU, and plain products do.
         # Their tables of weights are large, so the backward pass computes them again.
-        mixed = checkpoint(_by_blocks, queries, keys, values, mask, use_reentrant=False)
+        mixed = checkpoint(_by_products, queries * scale, keys, values, mask, use_reentrant=False)
     else:
-        mixed = scaled_dot_product_attention(queries, keys, values, mask.added, enable_gqa=shared)
-    return mixed.transpose(1, 2).flatten(2)
+        shared = keys.shape[1] < queries.shape[1]
+        mixed = scaled_dot_product_attention(
+            queries, keys, values, mask, scale=scale, enable_gqa=shared
+        )
+    return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
-def _by_blocks(queries: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
-    """Skip the keys that a block cannot see: later tokens, and its group's other replies."""
-    mixed = [
-        _by_products(block, keys.index_select(2, seen), values.index_select(2, seen), added)
-        for block, (seen, added) in zip(queries.split(BLOCK, dim=2), mask.blocks, strict=True)
-    ]
-    return torch.cat(mixed, dim=2)
-
-
-def _by_products(queries: Tensor, keys: Tensor, values: Tensor, added: Tensor) -> Tensor:
+def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     rows, heads, tokens, size = queries.shape
     grouped = (rows, keys.shape[1], -1)
-    scores = (queries * size**-0.5).reshape(*grouped, size) @ keys.mT
-    weights = (scores.view(rows, heads, tokens, -1) + added).softmax(dim=-1)
+    scores = queries.reshape(*grouped, size) @ keys.mT
+    weights = (scores.view(rows, heads, tokens, -1) + mask).softmax(dim=-1)
     return (weights.view(*grouped, keys.shape[2]) @ values).view(queries.shape)
+
+
+class TreeAttention:
+    """Attention within packed trees. Token k is seen by the tokens from k to `ends[k]` - 1.
+
+    The queries are cut into blocks, and a block is given only the keys that it can see. So the work
+    grows with the length of a sequence, and not with the number of tokens that are packed.
+    """
+
+    def __init__(self, queries: Tensor, ends: Tensor, block: int, like: Tensor) -> None:
+        """`queries` are in rising order. `like` has the dtype and the device of the work."""
+        count, tokens = len(queries), torch.arange(len(ends))
+        blocks = torch.cat([queries, queries[-1].repeat(-count % block)]).view(-1, block)
+        # A key is seen by a block if it is seen by the block's first query at or after it.
+        nearest = torch.searchsorted(blocks, tokens.repeat(len(blocks), 1)).clamp_(max=block - 1)
+        nearest = blocks.gather(1, nearest)
+        seen = (tokens <= nearest) & (nearest < ends)
+        n_seen = seen.sum(dim=1)
+        seen_first = (~seen).byte().argsort(dim=1, stable=True)
+
+        # Blocks with about as many keys are computed together. Unseen keys pad the shorter ones.
+        groups = micro_batches(n_seen.tolist(), 2**31)
+        keys = [seen_first[group, : n_seen[group[0]]] for group in groups]
+        self._masks = []
+        for group, its_keys in zip(groups, keys, strict=True):
+            q, k = blocks[group][:, :, None], its_keys[:, None]
+            self._masks.append(as_mask(((k <= q) & (q < ends[k])).to(like.device), like.dtype))
+        order = torch.tensor([number for group in groups for number in group])
+        self._queries = blocks[order].flatten().to(like.device)
+        self._keys = torch.cat([each.flatten() for each in keys]).to(like.device)
+        places = order.argsort()[:, None] * block + torch.arange(block)
+        self._places = places.flatten()[:count].to(like.device)
+
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        """Each (all tokens, heads, size) -> (queries, heads * size)."""
+
+        def grouped(x: Tensor, index: Tensor, dim: int) -> list[Tensor]:
+            shapes = [(len(mask), mask.shape[dim]) for mask in self._masks]
+            parts = x.flatten(1).index_select(0, index).split([a * b for a, b in shapes])
+            pairs = zip(parts, shapes, strict=True)
+            return [part.view(*shape, *x.shape[1:]).transpose(1, 2) for part, shape in pairs]
+
+        inputs = zip(
+            grouped(queries, self._queries, dim=2),
+            grouped(keys, self._keys, dim=3),
+            grouped(values, self._keys, dim=3),
+            self._masks,
+            strict=True,
+        )
+        return torch.cat([attend(*each, scale) for each in inputs]).index_select(0, self._places)

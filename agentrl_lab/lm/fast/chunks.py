@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 FEW = 2**21  # logits, which are quickest to take whole
 # Logits at a time. A CPU wants them to fit its cache, and a GPU wants few, large operations.
@@ -25,6 +26,23 @@ def in_chunks(function: Callable[..., Tensor], logits: Tensor, *more: Tensor) ->
 
     chunks = [slice(start, start + rows) for start in range(0, len(logits), rows)]
     return _Chunked.apply(logits, on_chunk, chunks)
+
+
+def packed_loss(
+    loss: Callable[[Tensor, Tensor, int], Tensor],
+    logits: Tensor,
+    rows: Tensor,
+    labels: Tensor,
+    n_tokens: int,
+) -> Tensor:
+    """A loss with the arguments of `sft_loss`, where `logits[rows]` predict `labels`."""
+
+    def shares(part: Tensor, its_labels: Tensor) -> Tensor:
+        # As one sequence, in which each label stands one place after its logits.
+        total = loss(pad(part, (0, 0, 0, 1))[None], pad(its_labels, (1, 0))[None], n_tokens)
+        return total.expand(len(part)) / len(part)
+
+    return in_chunks(shares, logits.index_select(0, rows), labels).sum()
 
 
 class _Chunked(torch.autograd.Function):

@@ -4,7 +4,7 @@ The KV cache keeps each layer's keys and values, so that a new token costs one p
 Texts that are equal so far share one row of the batch, and part when they differ.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -14,54 +14,35 @@ from torch.nn.utils.rnn import pad_sequence
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.fast.cache import InPlaceCache, Memory
-from agentrl_lab.lm.fast.lean import is_lean, lean_hidden, to_logits
-from agentrl_lab.lm.fast.tiles import Tiles, as_usual, tiles_pay
+from agentrl_lab.lm.fast.families import is_lean
+from agentrl_lab.lm.fast.lean import NARROW, Lean
+from agentrl_lab.lm.fast.packing import distinct, shared_length
+from agentrl_lab.lm.fast.products import for_decoding
 from agentrl_lab.lm.logprobs import last_logits, position_ids
-from agentrl_lab.lm.precision import dtype_of
 from agentrl_lab.utils.threads import one_thread
 
-NARROW = 128  # a width up to which one token is too little work to share among threads
+Texts = Sequence[Sequence[int]]
+LONG_OPENING = 48  # tokens that all texts start with, from which it pays to hold them once
 
 
 class Decoder:
     """Reads the texts at once. After that `logits` is (texts, vocabulary), for their next token."""
 
     def __init__(
-        self,
-        model: Any,
-        texts: Sequence[Sequence[int]],
-        memories: Sequence[Memory | None],
-        expected_tokens: int = 0,
+        self, model: Any, texts: Texts, memories: Sequence[Memory | None], expected_tokens: int = 0
     ) -> None:
-        self.model, self._lean = model, is_lean(model)
-        tiled = self._lean and tiles_pay(model, expected_tokens)
-        self._apply = Tiles(dtype_of(model)) if tiled else as_usual
         known = [memory or Memory() for memory in memories]
         keys = [(memory.n_tokens, *text) for text, memory in zip(texts, known, strict=True)]
-        firsts, self._rows = _distinct(keys)
-        known = [known[text] for text in firsts]
-        unread = [
-            texts[text][memory.n_tokens :] for text, memory in zip(firsts, known, strict=True)
-        ]
-        # Padding goes on the left, so that every row's next token lands in the same column.
-        tensors = [torch.tensor(tokens, device=model.device) for tokens in unread]
-        ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side="left")
-        counts = torch.tensor([memory.n_tokens for memory in known], device=model.device)
-        past = torch.arange(int(counts.max()), 0, -1, device=model.device) <= counts[:, None]
-        self._attention = torch.cat([past, ids >= 0], dim=1).long()
-        self._cache: Any = None  # other models bring their own, and so keep no memories
-        if self._lean:
-            self._cache = InPlaceCache(model, known, len(texts), ids.shape[1])
-        self._run(ids.clamp(min=0))
-        if self._cache is None:
-            raise UserError(f"{type(model).__name__} keeps no KV cache, which the sampler needs.")
+        firsts, self._rows = distinct(keys)
+        self._model: _LeanRows | _PlainRows = _PlainRows(model)
+        if is_lean(model):
+            self._model = _LeanRows(model, len(texts), expected_tokens)
+        self._take(self._model.read([texts[n] for n in firsts], [known[n] for n in firsts]))
 
     def remember(self, text: int, memory: Memory) -> None:
-        """Add what has been read of one text to its memory."""
-        if self._lean:
-            row = self._rows[text]
-            new = int(self._attention[row].sum()) - memory.n_tokens
-            memory.parts.append(self._cache.latest(row, new))
+        """Add what has been read of one text to its memory. Other models keep no memories."""
+        if isinstance(self._model, _LeanRows):
+            self._model.remember(self._rows[text], memory)
 
     def extend(self, texts: Sequence[int], tokens: Sequence[int]) -> None:
         """Go on with these texts only, each longer by one token."""
@@ -69,39 +50,89 @@ class Decoder:
         order = _with_fewest_moves(list(dict.fromkeys(branches)))
         places = {branch: row for row, branch in enumerate(order)}
         self._rows = [places[branch] for branch in branches]
-        sources, ids = torch.tensor(order, device=self.model.device).unbind(dim=1)
-        self._cache.reorder_cache(sources)
-        self._attention = torch.nn.functional.pad(self._attention[sources], (0, 1), value=1)
-        narrow = self._lean and self.model.config.hidden_size <= NARROW
-        with one_thread() if narrow else nullcontext():
-            self._run(ids[:, None])
+        self._take(self._model.extend([row for row, _ in order], [token for _, token in order]))
 
-    def _run(self, ids: Tensor) -> None:
-        attention, count = self._attention, ids.shape[1]
-        positions = position_ids(attention)[:, -count:]
-        if self._lean:
-            columns = torch.arange(attention.shape[1], device=ids.device)
-            own = columns[-count:, None]
-            # Padding sees itself, since attending to nothing gives NaN.
-            sees = (attention.bool()[:, None] & (columns <= own)) | (columns == own)
-            last = torch.full_like(ids[:, :1], count - 1)
-            hidden = lean_hidden(self.model, ids, positions, sees, last, self._cache, self._apply)
-            logits = to_logits(self.model, hidden, self._apply).float()
-        else:
-            inputs = {"input_ids": ids, "attention_mask": attention, "position_ids": positions}
-            logits, self._cache = last_logits(
-                self.model, 1, **inputs, cache=self._cache, use_cache=True
-            )
+    def _take(self, logits: Tensor) -> None:
         if logits.sum().isnan():
             raise UserError("The model's outputs are NaN. If it was training, lower optim.lr.")
-        self.logits = logits[self._rows, 0]
+        self.logits = logits.float().index_select(0, torch.tensor(self._rows, device=logits.device))
 
 
-def _distinct(keys: Sequence[Hashable]) -> tuple[list[int], list[int]]:
-    """Where each distinct key first stands, and for every key the number of its distinct one."""
-    seen: dict[Hashable, tuple[int, int]] = {}
-    numbers = [seen.setdefault(key, (len(seen), place))[0] for place, key in enumerate(keys)]
-    return [place for _, place in seen.values()], numbers
+class _LeanRows:
+    """A model on the fast path."""
+
+    @torch.inference_mode()
+    def __init__(self, model: Any, max_rows: int, expected_tokens: int) -> None:
+        self.lean, self.max_rows = Lean(model, for_decoding(model, expected_tokens)), max_rows
+        # In a narrow model, one token is too little work to share among threads.
+        self._threads = one_thread if model.config.hidden_size <= NARROW else nullcontext
+
+    @torch.inference_mode()
+    def read(self, texts: Texts, memories: Sequence[Memory]) -> Tensor:
+        opening = self._opening(texts, memories)
+        self.cache = InPlaceCache(self.lean, opening, self.max_rows)
+        known = [[part for part in memory.parts if part is not opening] for memory in memories]
+        return self.lean.logits(self.cache.read(texts, known))
+
+    @torch.inference_mode()
+    def extend(self, sources: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        with self._threads():
+            return self.lean.logits(self.cache.extend(sources, tokens))
+
+    def remember(self, row: int, memory: Memory) -> None:
+        if not memory.parts and self.cache.opening is not None:
+            memory.parts.append(self.cache.opening)
+        memory.parts.append(self.cache.latest(row, self.cache.lengths[row] - memory.n_tokens))
+
+    def _opening(self, texts: Texts, memories: Sequence[Memory]) -> Tensor | None:
+        """The keys and values of a long start that all texts share, such as a system prompt."""
+        if any(memory.parts for memory in memories):
+            first = next(memory.parts[0] for memory in memories if memory.parts)
+            shared = all(memory.parts and memory.parts[0] is first for memory in memories)
+            return first if shared and self.max_rows > 1 else None
+        count = min(shared_length(texts[0], text[:-1]) for text in texts)
+        if count < LONG_OPENING or self.max_rows == 1:
+            return None
+        cache = InPlaceCache(self.lean, None, max_rows=1)
+        cache.read([texts[0][:count]], [[]])
+        return cache.latest(0, count)
+
+
+class _PlainRows:
+    """Any other model, through its own forward pass and its own cache."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.cache: Any = None
+
+    def read(self, texts: Texts, memories: Sequence[Memory]) -> Tensor:
+        # Padding goes on the left, so that every row's next token lands in the same column.
+        tensors = [torch.tensor(text, device=self.model.device) for text in texts]
+        ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side="left")
+        self.attention = (ids >= 0).long()
+        logits = self._run(ids.clamp(min=0))
+        if self.cache is None:
+            name = type(self.model).__name__
+            raise UserError(f"{name} keeps no KV cache, which the sampler needs.")
+        return logits
+
+    def extend(self, sources: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        rows, ids = torch.tensor([sources, tokens], device=self.model.device)
+        self.cache.reorder_cache(rows)
+        self.attention = torch.nn.functional.pad(self.attention[rows], (0, 1), value=1)
+        return self._run(ids[:, None])
+
+    def _run(self, ids: Tensor) -> Tensor:
+        logits, self.cache = last_logits(
+            self.model,
+            1,
+            input_ids=ids,
+            attention_mask=self.attention,
+            position_ids=position_ids(self.attention)[:, -ids.shape[1] :],
+            cache=self.cache,
+            use_cache=True,
+        )
+        return logits[:, 0]
 
 
 def _with_fewest_moves(branches: list[tuple[int, int]]) -> list[tuple[int, int]]:

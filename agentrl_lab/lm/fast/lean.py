@@ -1,110 +1,175 @@
-"""The forward pass of Llama and Qwen, written out so that it does only what RL needs.
+"""A decoder's forward pass, written out so that it does only the work that is needed.
 
-It calls the model's own layers, so adapters and gradients work as usual. What it saves is small
-tensor operations, and nearly all of the last layer's work on tokens whose logits nobody wants.
+The tokens of all sequences stand in one list, with no padding. The last layer skips nearly all its
+work on tokens whose logits nobody wants. Gradients reach the model's own weights as usual.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from agentrl_lab.lm.fast.attention import Mask, attend
-from agentrl_lab.lm.fast.tiles import Apply, as_usual
+from agentrl_lab.lm.fast.allocator import keep_freed_memory
+from agentrl_lab.lm.fast.families import FAMILIES
+from agentrl_lab.lm.fast.products import Product, as_usual
 from agentrl_lab.lm.precision import computing, dtype_of
 
-
-def is_lean(model: Any) -> bool:
-    """Whether `lean_hidden` computes what this model's own `forward` does."""
-    config = model.config
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
-    return (
-        config.model_type in ("llama", "qwen2", "qwen3")
-        and not getattr(config, "sliding_window", None)
-        and rope in ("default", "llama3", "yarn")  # the others change with the sequence's length
-    )
+Linear = Callable[[Tensor], Tensor]
+NARROW = 256  # a width up to which copying a matrix costs less than a few more operations
+LARGE_VOCABULARY = 2**12
 
 
-def has_large_vocabulary(model: Any) -> bool:
-    """Whether a tensor with an entry for every word takes long to allocate."""
-    return model.config.vocab_size >= 2**12
+class Attention(Protocol):
+    def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Each (tokens, heads, size) -> (tokens, width). The last layer gives the wanted only."""
+        ...
 
 
-def lean_hidden(
-    model: Any,
-    ids: Tensor,
-    positions: Tensor,
-    sees: Tensor | None,
-    wanted: Tensor,
-    cache: Any = None,
-    apply: Apply = as_usual,
-) -> Tensor:
-    """The last hidden states, (rows, wanted, width), from which `lm_head` makes logits.
+@dataclass(frozen=True)
+class Layer:
+    """A norm's weight is None where it has been multiplied into the matrices after it."""
 
-    Args:
-        ids: (rows, tokens), those that are not in the cache yet.
-        positions: (rows, tokens).
-        sees: (rows, tokens, cached + tokens) bool, true where a token may attend. Each must see
-            something. None means that each sees itself and all before it, with nothing cached.
-        wanted: (rows, wanted), columns of `ids`.
-        apply: runs a linear layer on its input.
-    """
-    trunk, rows = model.base_model, torch.arange(len(ids), device=ids.device)[:, None]
-    # Autocast would convert a layer's input anew for each matrix that reads it, and keep each copy.
-    dtype = dtype_of(model)
-    with computing(model):
-        x = _embed(model, ids)
-        cos, sin = (part[:, :, None].to(dtype) for part in trunk.rotary_emb(x, positions))
-        half = sin.shape[-1] // 2
-        sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-        mask = None if sees is None else Mask(sees, dtype)
-        for number, layer in enumerate(trunk.layers):
-            attention, h = layer.self_attn, _norm(layer.input_layernorm, x).to(dtype)
-            keys = _heads(attention, "k", apply(attention.k_proj, h), cos, sin)
-            values = apply(attention.v_proj, h).unflatten(-1, (-1, attention.head_dim))
-            values = values.transpose(1, 2)
-            if cache is not None:
-                keys, values = cache.update(keys, values, number)
-            if layer is trunk.layers[-1] and ids.shape[1] > 1:
-                # From here on no token is read by another, so only the wanted ones go on.
-                x, h, cos, sin = (part[rows, wanted] for part in (x, h, cos, sin))
-                earlier = torch.arange(ids.shape[1], device=ids.device) <= wanted[..., None]
-                mask = Mask(earlier if sees is None else sees[rows, wanted], dtype)
-            queries = _heads(attention, "q", apply(attention.q_proj, h), cos, sin)
-            x = x + apply(attention.o_proj, attend(queries, keys, values, mask))
-            mlp, h = layer.mlp, _norm(layer.post_attention_layernorm, x).to(dtype)
-            gated = mlp.act_fn(apply(mlp.gate_proj, h)) * apply(mlp.up_proj, h)
-            x = x + apply(mlp.down_proj, gated)
-        return _norm(trunk.norm, x if ids.shape[1] > 1 else x[rows, wanted])
+    attention_norm: Tensor | None
+    qkv: list[Linear]
+    qk_norm: Tensor | None
+    out: Linear
+    mlp_norm: Tensor | None
+    gate_up: list[Linear]
+    activation: Linear
+    down: Linear
 
 
-def to_logits(model: Any, hidden: Tensor, apply: Apply = as_usual) -> Tensor:
-    """In the precision that the model computes in."""
-    with computing(model):
-        return apply(model.get_output_embeddings(), hidden)
+class Lean:
+    """One model's forward pass. It may copy weights, so make a new one after each update."""
+
+    def __init__(self, model: Any, product: Product = as_usual) -> None:
+        keep_freed_memory()
+        config, self.trunk = model.config, model.base_model
+        self.model, self.family = model, FAMILIES[config.model_type]
+        self.dtype, self.device, self._make = dtype_of(model), model.device, product
+        self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
+        attention = self.trunk.layers[0].self_attn
+        self.size, self.scale = attention.head_dim, attention.scaling
+        self._narrow, self._eps = config.hidden_size <= NARROW, config.rms_norm_eps
+        self._embedding_factor = getattr(config, self.family.embedding_factor, 1)
+        self._residual_factor = getattr(config, self.family.residual_factor, 1)
+        self._logit_divisor = getattr(config, self.family.logit_divisor, 1)
+
+        head, self._table = model.get_output_embeddings(), self.trunk.embed_tokens
+        self._head = self._linear(head) if head else None
+        # Where the head shares the table, a sparse gradient is added into the head's dense one.
+        # That saves making a second table, of zeros but for a few rows.
+        tied = head is not None and head.weight is self._table.weight
+        self._sparse = tied and self.device.type == "cpu" and config.vocab_size >= LARGE_VOCABULARY
+        self.layers = [self._layer(layer) for layer in self.trunk.layers]
+
+    def rotations(self, n_positions: int) -> Tensor:
+        """(positions, 2, 1, size): the cosines and signed sines that RoPE turns each one by."""
+        positions = torch.arange(n_positions, device=self.device)[None]
+        cos, sin = (part[0] for part in self.trunk.rotary_emb(self._table.weight, positions))
+        sin = torch.cat([-sin[:, : self.size // 2], sin[:, self.size // 2 :]], dim=-1)
+        return torch.stack([cos, sin], dim=1)[:, :, None].to(self.dtype)
+
+    def hidden(
+        self, ids: Tensor, rotations: Tensor, attention: Attention, wanted: Tensor | None
+    ) -> Tensor:
+        """The last hidden states, (wanted, width), of these (tokens,) ids. None wants them all."""
+        table, (cos, sin) = self._table, rotations.unbind(1)
+        x = functional.embedding(ids, table.weight, table.padding_idx, sparse=self._sparse)
+        x = x if self._embedding_factor == 1 else x * self._embedding_factor
+        n_turned, heads = self.heads + self.kv_heads, [self.heads, self.kv_heads]
+        with computing(self.model):  # for layers with adapters
+            for number, layer in enumerate(self.layers):
+                h = self._norm(x, layer.attention_norm)
+                qkv = _joined([each(h) for each in layer.qkv], dim=1).view(len(x), -1, self.size)
+                qk, values = qkv.split_with_sizes([n_turned, self.kv_heads], dim=1)
+                if layer.qk_norm is not None:
+                    qk = self._norm(qk, layer.qk_norm)
+                qk = (qk * cos).addcmul_(qk.roll(self.size // 2, dims=-1), sin)
+                queries, keys = qk.split_with_sizes(heads, dim=1)
+                mixed = attention(number, queries, keys, values)
+                if wanted is not None and layer is self.layers[-1]:
+                    x = x.index_select(0, wanted)  # from here on, no token is read by another
+                x = x.add(layer.out(mixed), alpha=self._residual_factor)
+
+                h = self._norm(x, layer.mlp_norm)
+                parts = [each(h) for each in layer.gate_up]
+                gate, up = parts if len(parts) == 2 else parts[0].chunk(2, dim=1)
+                x = x.add(layer.down(layer.activation(gate) * up), alpha=self._residual_factor)
+        return self._norm(x, self.trunk.norm.weight)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """In the precision that the model computes in."""
+        assert self._head
+        with computing(self.model):
+            return self._head(hidden if self._logit_divisor == 1 else hidden / self._logit_divisor)
+
+    def _norm(self, x: Tensor, weight: Tensor | None) -> Tensor:
+        x = _Normalise.apply(x, self._eps) if x.requires_grad else _normalise(x, self._eps)[0]
+        x = x if weight is None else x * weight
+        return x if x.dtype == self.dtype else x.to(self.dtype)
+
+    def _layer(self, layer: Any) -> Layer:
+        attention, mlp = layer.self_attn, getattr(layer, self.family.mlp)
+        qkv = [attention.q_proj, attention.k_proj, attention.v_proj]
+        gate_up = [getattr(mlp, name) for name in self.family.gate_up]
+        qk_norm = None
+        if hasattr(attention, "q_norm"):
+            queries, keys = attention.q_norm.weight, attention.k_norm.weight
+            qk_norm = torch.cat([queries.expand(self.heads, -1), keys.expand(self.kv_heads, -1)])
+        return Layer(
+            *self._after_norm(layer.input_layernorm.weight, [qkv]),
+            qk_norm,
+            self._linear(attention.o_proj),
+            *self._after_norm(layer.post_attention_layernorm.weight, [[m] for m in gate_up]),
+            (getattr(mlp, "act_fn", None) or mlp.activation).forward,
+            self._linear(getattr(mlp, self.family.down)),
+        )
+
+    def _after_norm(
+        self, norm: Tensor, groups: Sequence[Sequence[Any]]
+    ) -> tuple[Tensor | None, list[Linear]]:
+        """A norm's weight and the layers that read it. A narrow group is joined into one matrix."""
+        modules = [module for group in groups for module in group]
+        if self._narrow and all(type(m) is nn.Linear and m.bias is None for m in modules):
+            matrices = (_joined([module.weight for module in group], dim=0) for group in groups)
+            return None, [self._product(matrix * norm, None) for matrix in matrices]
+        return norm, [self._linear(module) for module in modules]
+
+    def _linear(self, module: Any) -> Linear:
+        # Any other kind, such as one with a LoRA adapter, is called as it is.
+        return self._product(module.weight, module.bias) if type(module) is nn.Linear else module
+
+    def _product(self, weight: Tensor, bias: Tensor | None) -> Linear:
+        return self._make(weight.to(self.dtype), None if bias is None else bias.to(self.dtype))
 
 
-def _embed(model: Any, ids: Tensor) -> Tensor:
-    table, head = model.base_model.embed_tokens, model.get_output_embeddings()
-    # Where the head shares the table, a sparse gradient is added into the head's dense one.
-    # That saves making a second table, of zeros but for a few rows.
-    sparse = table.weight is head.weight and ids.is_cpu and has_large_vocabulary(model)
-    if sparse and torch.is_grad_enabled():
-        # Autocast now converts the head first, so its gradient comes last and is added to in place.
-        head(table.weight.new_empty(0, table.embedding_dim))
-    return functional.embedding(ids, table.weight, table.padding_idx, sparse=sparse)
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=dim)
 
 
-def _heads(attention: Any, part: str, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Queries or keys, (rows, heads, tokens, size), rotated by their positions."""
-    x = x.unflatten(-1, (-1, attention.head_dim))
-    if norm := getattr(attention, f"{part}_norm", None):
-        x = _norm(norm, x)
-    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, dims=-1), sin).transpose(1, 2)
-
-
-def _norm(norm: Any, x: Tensor) -> Tensor:
+def _normalise(x: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """x / √(mean(x²) + eps), and the factor that gives it."""
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-    scale = (length.square() / x.shape[-1] + norm.variance_epsilon).rsqrt()
-    return (x * scale).to(x.dtype) * norm.weight
+    factor = torch.full_like(length, eps).addcmul_(length, length, value=1 / x.shape[-1]).rsqrt_()
+    return (x * factor).to(x.dtype), factor
+
+
+class _Normalise(torch.autograd.Function):
+    """Its backward pass goes over the tensor four times, where autograd's would take ten."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, eps: float) -> Tensor:
+        y, factor = _normalise(x, eps)
+        ctx.save_for_backward(y, factor)
+        return y
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, None]:
+        (y, factor), (gradient,) = ctx.saved_tensors, incoming
+        along = (gradient * y).sum(dim=-1, keepdim=True).div_(-y.shape[-1])
+        return (y * along).add_(gradient).mul_(factor), None

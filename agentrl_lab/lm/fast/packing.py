@@ -1,4 +1,4 @@
-"""Read a shared prefix once: sequences are packed into trees, under a mask that keeps them apart.
+"""Read a shared prefix once, and no padding: sequences are packed into trees.
 
     a b c d        ids        a b c d e f
     a b e f   ->   positions  0 1 2 3 2 3     and e and f do not see c and d
@@ -9,13 +9,17 @@ the separate sequences.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from agentrl_lab.lm.batch import Batch, micro_batches, pad
-from agentrl_lab.lm.fast.lean import has_large_vocabulary, is_lean, lean_hidden, to_logits
+from agentrl_lab.lm.batch import Batch, micro_batches
+from agentrl_lab.lm.fast.attention import TreeAttention
+from agentrl_lab.lm.fast.families import is_lean
+from agentrl_lab.lm.fast.lean import Lean
 
 
 @dataclass
@@ -27,26 +31,21 @@ class Tree:
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
-def plant(sequences: Sequence[Sequence[int]], hidden_size: int, limit: int = 2**31) -> list[Tree]:
-    """Put sequences in one tree wherever that saves work and keeps it within `limit` tokens."""
-
-    def cost(n_tokens: int) -> float:
-        # Attention grows with the square of a row, and overtakes the rest near three widths.
-        return n_tokens * (1 + n_tokens / (3 * hidden_size))
-
+def plant(
+    sequences: Sequence[Sequence[int]], hidden_size: int = 0, limit: int = 2**31
+) -> list[Tree]:
+    """Pack sequences into trees of up to `limit` tokens. `hidden_size` has no effect."""
     trees: list[Tree] = []
     previous: Sequence[int] = []
     path: list[int] = []
     # In sorted order, a sequence shares the most with the one just before it.
     for number in sorted(range(len(sequences)), key=lambda number: list(sequences[number])):
         sequence = sequences[number]
-        shared = _shared_length(previous, sequence)
-        size = len(trees[-1].ids) if trees else 0
-        grown = size + len(sequence) - shared
-        if not shared or grown > limit or cost(grown) - cost(size) > 0.9 * cost(len(sequence)):
+        shared = shared_length(previous, sequence)
+        if not trees or len(trees[-1].ids) + len(sequence) - shared > limit:
             trees.append(Tree())
-            shared = size = 0
-        tree = trees[-1]
+            shared = 0
+        tree, size = trees[-1], len(trees[-1].ids)
         tree.ids += sequence[shared:]
         tree.positions += range(shared, len(sequence))
         tree.paths[number] = path = [*path[:shared], *range(size, len(tree.ids))]
@@ -61,66 +60,83 @@ def split_for(
     if not is_lean(model):
         yield from batch.split(max_tokens, rows)
         return
-    sequences = [batch.ids[row][batch.attention[row]].tolist() for row in rows]
-    n_actions = batch.actions[rows].sum(dim=1).tolist()
-    groups, sizes = [], []
-    for tree in plant(sequences, model.config.hidden_size, max_tokens):
-        # Every action has logits of its own, even in equal rows, and those need room too.
-        numbers = list(tree.paths)
-        most = max(n_actions[number] for number in numbers)
-        count = max(1, max_tokens // most)
-        for start in range(0, len(numbers), count):
-            groups.append(numbers[start : start + count])
-            sizes.append(max(len(tree.ids), most * len(groups[-1])))
-    for part in micro_batches(sizes, max_tokens):
-        yield batch.take(rows[[number for group in part for number in groups[group]]])
+    for tree in plant(_real(batch.ids[rows], batch.attention[rows]), limit=max_tokens):
+        yield batch.take(rows[list(tree.paths)])
 
 
-def packed_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -> Tensor:
-    """(actions, vocabulary): the logits that predict `ids[actions]`, and no others."""
-    sequences, wanted = [], []
-    for row, real, acted in zip(ids.cpu(), attention.bool().cpu(), actions.cpu(), strict=True):
-        # The token before an action predicts it, and nothing after the last such is needed.
-        wanted.append((acted[real].nonzero()[:, 0] - 1).tolist())
-        sequences.append(row[real].tolist()[: max(wanted[-1], default=0) + 1])
-    trees = plant(sequences, model.config.hidden_size)
-    packed = pad([tree.ids for tree in trees], ids.device)
-    # Each tree's wanted columns, once each, and for every action its tree and its place in those.
-    columns: list[dict[int, int]] = [{} for _ in trees]
-    paths = {n: (row, path) for row, tree in enumerate(trees) for n, path in tree.paths.items()}
-    places = []
-    for number, positions in enumerate(wanted):
-        row, path = paths[number]
-        places += [(row, columns[row].setdefault(path[p], len(columns[row]))) for p in positions]
-    # With no branches the padding comes last, where the usual causal mask hides it.
-    branches = any(len(tree.ids) > tree.positions[-1] + 1 for tree in trees)
-    hidden = lean_hidden(
-        model,
-        packed,
-        pad([tree.positions for tree in trees], ids.device),
-        _sees(trees, packed.shape[1]).to(ids.device) if branches else None,
-        pad([list(each) or [0] for each in columns], ids.device),
-    )
-    flat = torch.tensor([row * hidden.shape[1] + n for row, n in places], device=ids.device)
-    hidden = hidden.flatten(0, 1)
-    distinct, repeats = flat.unique(return_inverse=True)
-    if has_large_vocabulary(model) and len(distinct) > 0.8 * len(flat):
-        # Computing these few repeats again is quicker than copying all the logits.
-        return to_logits(model, hidden.index_select(0, flat))
-    return to_logits(model, hidden.index_select(0, distinct)).index_select(0, repeats)
+def micro_batches_for(model: Any, sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
+    """Like `micro_batches`, but lengths need not be alike where this model reads no padding."""
+    if not is_lean(model):
+        return micro_batches(sizes, max_tokens)
+    parts: list[list[int]] = []
+    room = 0
+    for number, size in enumerate(sizes):
+        if size > room:
+            parts.append([])
+            room = max_tokens
+        parts[-1].append(number)
+        room -= size
+    return parts
 
 
-def _sees(trees: Sequence[Tree], width: int) -> Tensor:
-    """(trees, width, width): a token sees its own path, up to itself."""
-    sees = torch.eye(width, dtype=torch.bool).repeat(len(trees), 1, 1)
-    for table, tree in zip(sees, trees, strict=True):
-        start = 0
-        for path in tree.paths.values():
-            table[start : path[-1] + 1, path] = True
-            start = max(start, path[-1] + 1)
-    return sees.tril()
+def packed_hidden(
+    lean: Lean, ids: Tensor, attention: Tensor, wanted: Tensor
+) -> tuple[Tensor, list[int]]:
+    """The last hidden states of `ids[wanted]`: the distinct ones, and each token's row in those."""
+    marks = _real(wanted, attention)
+    # Nothing after a row's last wanted token is needed.
+    lengths = [len(row) - row[::-1].index(True) if True in row else 0 for row in marks]
+    (tree,) = plant([row[:n] for row, n in zip(_real(ids, attention), lengths, strict=True)])
+    ends = np.zeros(len(tree.ids), dtype=np.int64)
+    for path in filter(None, tree.paths.values()):
+        ends[path] = path[-1] + 1  # a later path ends later
+    tokens = [token for n, row in enumerate(marks) for token in compress(tree.paths[n], row)]
+    kept, places = torch.tensor(tokens).unique(return_inverse=True)
+
+    rotations = lean.rotations(max(lengths))[torch.tensor(tree.positions, device=lean.device)]
+    # Smaller blocks skip more unseen keys, and make more copies of the seen ones.
+    block, everyone = 32 * max(1, round(max(lengths) / 160)), torch.arange(len(ends))
+    inner = last = TreeAttention(everyone, torch.from_numpy(ends), block, rotations)
+    if len(kept) < len(everyone):
+        block = max(8, block * len(kept) // len(everyone))
+        last = TreeAttention(kept, torch.from_numpy(ends), block, rotations)
+
+    def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return (last if layer == len(lean.layers) - 1 else inner)(queries, keys, values, lean.scale)
+
+    packed = torch.tensor(tree.ids, device=lean.device)
+    return lean.hidden(packed, rotations, attend, kept.to(lean.device)), places.tolist()
 
 
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def packed_logits(
+    model: Any, ids: Tensor, attention: Tensor, actions: Tensor, allowed: Sequence[Sequence[int]]
+) -> tuple[Tensor, list[int], list[int]]:
+    """The logits of each distinct action: one token, chosen in one context from one menu.
+
+    Returns:
+        The logits, (distinct, vocabulary). Then, counting in `ids[actions]`, an action for each of
+        their rows, and a row for each action.
+    """
+    lean = Lean(model)
+    hidden, contexts = packed_hidden(lean, ids[:, :-1], attention[:, :-1], actions[:, 1:])
+    menus = map(tuple, allowed or [()] * len(contexts))
+    firsts, rows = distinct(list(zip(contexts, ids[actions].tolist(), menus, strict=True)))
+    needed = torch.tensor([contexts[action] for action in firsts], device=lean.device)
+    return lean.logits(hidden.index_select(0, needed)), firsts, rows
+
+
+def distinct(keys: Sequence[Any]) -> tuple[list[int], list[int]]:
+    """Where each distinct key first stands, and for every key the number of its distinct one."""
+    seen: dict[Any, tuple[int, int]] = {}
+    numbers = [seen.setdefault(key, (len(seen), place))[0] for place, key in enumerate(keys)]
+    return [place for _, place in seen.values()], numbers
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
+
+
+def _real(table: Tensor, attention: Tensor) -> list[list[Any]]:
+    """Each row without its padding."""
+    return [list(compress(*pair)) for pair in zip(table.tolist(), attention.tolist(), strict=True)]

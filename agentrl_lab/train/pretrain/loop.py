@@ -1,18 +1,16 @@
 """Pretrain the tiny model from random weights, on text generated as it goes."""
 
 import random
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 from transformers import Qwen3Config, Qwen3ForCausalLM
 
 from agentrl_lab.base.muon import Muon, layer_matrices
-from agentrl_lab.lm.batch import pad
+from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.chat import Chat
+from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.runs.writer import refuse_if_used
 from agentrl_lab.train.pretrain.corpus import Document, documents, sample_text
 from agentrl_lab.train.pretrain.tokenizer import train_tokenizer
@@ -68,28 +66,9 @@ def _new_model(tokenizer: Any) -> Any:
 
 def _accumulate_gradients(model: Any, batch: list[Document]) -> float:
     """Backpropagate the mean loss over the batch's learned tokens, and return it."""
-    n_learned = sum(sum(learned) for _, learned in batch)
-    total = 0.0
-    for ids, learned in _similar_lengths(batch):
-        # Padding is on the right, where causal attention already hides it.
-        hidden = model.model(input_ids=ids[:, :-1], use_cache=False).last_hidden_state
-        logits = model.lm_head(hidden[learned[:, 1:]])
-        loss = cross_entropy(logits, ids[:, 1:][learned[:, 1:]], reduction="sum") / n_learned
-        loss.backward()
-        total += loss.item()
-    return total
-
-
-def _similar_lengths(batch: list[Document]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Split a batch into padded groups that each waste few tokens on padding."""
-    groups: list[list[Document]] = []
-    padding = 0
-    for document in sorted(batch, key=lambda document: -len(document[0])):
-        padding += len(groups[-1][0][0]) - len(document[0]) if groups else 0
-        if not groups or padding > 80:
-            groups.append([])
-            padding = 0
-        groups[-1].append(document)
-    for group in groups:
-        ids, learned = (pad(rows, torch.device("cpu")) for rows in zip(*group, strict=True))
-        yield ids, learned
+    ids, learned = zip(*batch, strict=True)
+    rows = Batch.of(ids, model.device, learned)
+    scored = ActionLogits.of(model, rows.ids, rows.attention, rows.actions)
+    loss = -scored.log_probs().sum() / rows.actions.sum()
+    loss.backward()
+    return loss.item()

@@ -1,0 +1,70 @@
+"""One side of a contest with an earlier checkout, on steps of the tiny model, for `speed.py`.
+
+Both sides run this file. It takes each side's own package from the job's `checkout`.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+JOB = json.loads(sys.argv[1])
+sys.path.insert(0, JOB["checkout"])
+
+import torch  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
+from agentrl_lab.train.driver import build_trainer  # noqa: E402
+from agentrl_lab.train.memory import MemoryGauge  # noqa: E402
+from agentrl_lab.train.pretrain import loop  # noqa: E402
+from agentrl_lab.train.resolve import load_config  # noqa: E402
+
+# For each work: its steps, its recipe, and settings that skip what is not timed.
+WORK = {
+    "tiny-sft": (24, "sft", {}),
+    "tiny-rlvr": (24, "rlvr", {}),
+    "tiny-werewolf": (3, "werewolf-wolves", {"warm_start.steps": 0}),
+}
+
+
+def recipe_ticks(work: str) -> list[float]:
+    steps, recipe, keys = WORK[work]
+    keys |= {"seed": JOB["seed"], "device": "cpu", "eval.limit": 1}
+    trainer, ticks = build_trainer(load_config(recipe, keys), lambda text: None), []
+    torch.manual_seed(JOB["seed"])
+    for step in range(1, steps + 2):
+        trainer.step(step)
+        ticks.append(time.perf_counter())
+    return ticks
+
+
+def pretraining_ticks() -> list[float]:
+    ticks: list[float] = []
+
+    @contextmanager
+    def clock(*_: object):
+        yield lambda *_: ticks.append(time.perf_counter())
+
+    with tempfile.TemporaryDirectory() as scratch, patch.object(loop, "progress", clock):
+        loop.pretrain(Path(scratch) / "model", steps=13, seed=JOB["seed"])
+    return ticks
+
+
+def run() -> list[float]:
+    """The time at the end of each step. The first step, which sets up kernels, is not counted."""
+    return pretraining_ticks() if JOB["work"] == "tiny-pretrain" else recipe_ticks(JOB["work"])
+
+
+if __name__ == "__main__":
+    memory, ticks = MemoryGauge(), run()
+    figures = {"seconds": statistics.mean(end - start for start, end in pairwise(ticks))}
+    figures["peak GB"] = (memory.peak() or 0) / 1e9
+    if JOB["count"]:  # the same steps again, since counting slows them
+        with FlopCounterMode(display=False) as counter:
+            figures["operations"] = len(run()) ** -1 * counter.get_total_flops()
+    print(json.dumps(figures))
