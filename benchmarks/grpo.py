@@ -7,32 +7,39 @@ Both hold float32 weights and Adam's state, and compute in the given precision.
 import json
 import random
 import statistics
-import sys
 import tempfile
-import time
-from itertools import pairwise
 from typing import Any
 
 import torch
+from contest import (
+    COMMON,
+    JOB,
+    SMALL,
+    clock,
+    finish,
+    forward_operations,
+    later_steps,
+    tick,
+    trl_arguments,
+)
 
 from agentrl_lab.base.splits import load_splits, rows_for_step
+from agentrl_lab.base.tuning import freeze
+from agentrl_lab.envs.single_turn import opening_messages
 from agentrl_lab.lm.loading import locate
 from agentrl_lab.rewards import Attempt, grade_answer, register_reward
 from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.tools import calculator as our_calculator
 from agentrl_lab.train.config import build_trainer
-from agentrl_lab.train.memory import MemoryGauge
 from agentrl_lab.train.resolve import load_config
 
-JOB = json.loads(sys.argv[1])
-IS_SMALL = JOB["work"] == "grpo"
-scores: list[float] = []
+WORK = JOB["work"]
 
 
 def pay(text: str, truth: str) -> float:
     """In 32 tokens SmolLM2 solves nothing, so it is paid for digits. Noise leaves no group idle."""
-    digits = sum(map(str.isdigit, text)) / 32  # each is one token
-    scores.append(digits if IS_SMALL else float(grade_answer(text, truth)))
-    return scores[-1] + 0.001 * random.random()
+    score = sum(map(str.isdigit, text)) / 32 if WORK == "grpo" else grade_answer(text, truth)
+    return score + 0.001 * random.random()
 
 
 @register_reward
@@ -41,109 +48,111 @@ def contest(attempt: Attempt) -> float:
 
 
 def settings() -> RLConfig:
-    keys = {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu", "steps": 60}
-    keys |= {"reward": "contest", "system_prompt": "", "eval.limit": 1}
-    if IS_SMALL:
-        keys |= {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "data.train": JOB["gsm8k"]}
-        keys |= {"steps": JOB["steps"], "optim.lr": 5e-5}
-        keys |= {"rollout.prompts": 2, "rollout.max_new_tokens": 32}
-    config = load_config("rlvr", keys)
+    keys = COMMON | {"reward": "contest"}
+    if WORK == "svamp":
+        keys |= {"data.train": JOB["svamp"], "steps": 1, "rollout.prompts": 2}
+    elif WORK == "grpo":
+        keys |= {"model": SMALL, "data.train": JOB["gsm8k"], "system_prompt": "", "optim.lr": 5e-5}
+        keys |= {"steps": JOB["steps"], "rollout.prompts": 2, "rollout.max_new_tokens": 32}
+    config = load_config("svamp" if WORK == "svamp" else "rlvr", keys)
     assert isinstance(config, RLConfig)
     return config
 
 
-def ours(config: RLConfig) -> tuple[list[float], list[float], dict[str, float]]:
-    trainer, lengths, operations = build_trainer(config, lambda text: None), [], []
-    ticks = [time.perf_counter()]
+def ours(config: RLConfig) -> dict[str, float]:
+    trainer, outcomes = build_trainer(config, lambda text: None), []
+    tick()
     for step in range(1, config.steps + 1):
-        outcome = trainer.step(step)
-        ticks.append(time.perf_counter())
-        lengths.append(outcome.metrics["length"])
-        operations.append(least_operations(trainer.policy.model, outcome.episodes))
-    return ticks, lengths, {"operations": statistics.mean(operations[1:])} if IS_SMALL else {}
+        outcomes.append(trainer.step(step))
+        tick()
+    operations = []
+    for outcome in outcomes:
+        seats = [seat for episode in outcome.episodes for seat in episode["seats"].values()]
+        tokens, actions = ([seat[key] for seat in seats] for key in ("tokens", "actions"))
+        layers, head = forward_operations(trainer.policy.model, tokens, actions)
+        # One pass to sample, one to score, and two backward. A frozen head needs one fewer.
+        operations.append(4 * layers + (3 if config.optim.freeze else 4) * head)
+    names = {"tokens a reply": "length", "calls": "tool_calls", "reward": "reward"}
+    figures = {k: statistics.mean(o.metrics.get(v, 0) for o in outcomes) for k, v in names.items()}
+    return figures | {"operations": later_steps(operations)}
 
 
-def least_operations(model: Any, episodes: list[dict[str, Any]]) -> float:
-    """Two a weight to sample a token and six to train it, with each prompt read once."""
-    seats = [seat for episode in episodes for seat in episode["seats"].values()]
-    prompts = {tuple(seat["tokens"][: seat["actions"].index(True)]) for seat in seats}
-    written = sum(sum(seat["actions"]) for seat in seats)
-    head = model.get_output_embeddings().weight.numel()
-    layers = sum(weight.numel() for weight in model.base_model.layers.parameters())
-    return 8 * (layers * (written + sum(map(len, prompts))) + head * written)
+def calculator(expression: str) -> str:
+    """Do arithmetic, simplify algebra or solve equations.
+
+    Args:
+        expression: Such as 2*(3+4) or 3x+1=7.
+    """
+    return our_calculator(expression)
 
 
-def peer(config: RLConfig) -> tuple[list[float], list[float], dict[str, float]]:
-    import datasets
+def granite_tokenizer(name: str) -> Any:
+    """TRL cannot read Granite's calls unaided. They are Qwen's, with the arguments in a string."""
     import transformers
+    from trl.chat_template_utils import qwen3_template
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    template = json.loads(json.dumps(qwen3_template).replace("im_end", "end_of_text"))
+    template["start_anchor"] = "<|start_of_role|>assistant<|end_of_role|>"
+    tokenizer.response_template, parse = template, tokenizer.parse_response
+
+    def parse_response(*arguments: Any, **options: Any) -> Any:
+        message = parse(*arguments, **options)
+        for function in (call["function"] for call in message.get("tool_calls", [])):
+            if isinstance(function.get("arguments"), str):
+                function["arguments"] = json.loads(function["arguments"])
+        return message
+
+    tokenizer.parse_response = parse_response
+    return tokenizer
+
+
+def peer(config: RLConfig) -> dict[str, float]:
+    import datasets
     import trl
 
-    rollout, ticks = config.rollout, []
+    rollout = config.rollout
     tasks, _ = load_splits(config.data, "prompts", 1, lambda text: None)
     rows = [
-        {"prompt": [{"role": "user", "content": task.query}], "truth": task.ground_truth}
+        {"prompt": opening_messages(task, config.system_prompt), "truth": task.ground_truth}
         for step in range(1, config.steps + 1)
         for task in rows_for_step(tasks, rollout.prompts, step, config.seed)
     ]
 
     def reward(completions: list[Any], truth: list[str], **_: Any) -> list[float]:
-        return [pay(c[0]["content"], t) for c, t in zip(completions, truth, strict=True)]
+        return [pay(c[-1]["content"], t) for c, t in zip(completions, truth, strict=True)]
 
-    class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            ticks.append(time.perf_counter())
-
-        on_train_begin = on_step_end
-
+    limits, agent = {"max_completion_length": rollout.max_new_tokens}, {}
+    if WORK == "svamp":
+        limits = {"max_completion_length": 2 * rollout.max_new_tokens}  # of all turns together
+        limits |= {"max_tool_calling_iterations": rollout.max_turns - 1}
+        agent = {"tools": [calculator], "processing_class": granite_tokenizer(config.model)}
     with tempfile.TemporaryDirectory() as scratch:
         arguments = trl.GRPOConfig(
-            output_dir=scratch,
-            seed=config.seed,
-            use_cpu=True,
-            bf16=JOB["precision"] == "bfloat16",
-            gradient_checkpointing=False,
-            optim="adamw_torch_fused",
-            model_init_kwargs={"dtype": "float32"},
-            max_steps=config.steps,
             shuffle_dataset=False,
             num_generations=rollout.samples,
-            per_device_train_batch_size=rollout.prompts * rollout.samples // JOB["parts"],
-            gradient_accumulation_steps=JOB["parts"],
-            max_completion_length=rollout.max_new_tokens,
-            learning_rate=config.optim.lr,
-            lr_scheduler_type="constant",
             beta=0.0,
             loss_type="dapo",
-            logging_steps=1,
-            save_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
+            **limits,
+            **trl_arguments(config, rollout.prompts * rollout.samples, scratch),
         )
         trainer = trl.GRPOTrainer(
             model=locate(config.model),
             reward_funcs=reward,
             args=arguments,
             train_dataset=datasets.Dataset.from_list(rows),
-            callbacks=[Clock()],
+            callbacks=[clock()],
+            **agent,
         )
+        freeze(trainer.model, config.optim.freeze)
         trainer.train()
     logs = trainer.state.log_history[: config.steps]
-    return ticks, [row["completions/mean_length"] for row in logs], {}
+    names = {"tokens a reply": "completions/mean_length", "calls": "tools/call_frequency"}
+    names |= {"reward": "reward"}
+    return {k: statistics.mean(row.get(v, 0) for row in logs) for k, v in names.items()}
 
 
 if __name__ == "__main__":
     random.seed(JOB["seed"])
     torch.manual_seed(JOB["seed"])
-    memory, config = MemoryGauge(), settings()
-    ticks, lengths, more = (ours if JOB["side"] == "ours" else peer)(config)
-    steps = [end - start for start, end in pairwise(ticks)]
-    part = len(scores) // (4 if IS_SMALL else 12)
-    figures = {
-        # The first step also sets up kernels and Adam's state.
-        "seconds": statistics.mean(steps[1:]) if IS_SMALL else sum(steps),
-        "peak GB": (memory.peak() or 0) / 1e9,
-        "tokens a reply": statistics.mean(lengths),
-        "reward at first": statistics.mean(scores[:part]),
-        "reward at last": statistics.mean(scores[-part:]),
-    }
-    print(json.dumps(figures | more))
+    finish((ours if JOB["side"] == "ours" else peer)(settings()))

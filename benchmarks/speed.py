@@ -1,7 +1,8 @@
 """Time us and a peer on the same work: in turn, each in a fresh process, several times over.
 
     pip install -r requirements/bench.txt
-    python benchmarks/speed.py grpo rlvr rollouts cartpole --gsm8k train.jsonl
+    python benchmarks/speed.py grpo sft dpo svamp --gsm8k train.jsonl --svamp SVAMP.json
+    python benchmarks/speed.py tiny-sft tiny-rlvr --against ../older-checkout
 
 Run it on an idle machine. Both sides use as many threads as torch does here by default.
 """
@@ -20,11 +21,19 @@ import torch
 from agentrl_lab.lm.precision import choose_precision
 
 Result = dict[str, float]
+# For each work: its script, the option that it needs, the model's width, and its title.
 WORK = {
-    "grpo": ("grpo.py", "GRPO step, SmolLM2-135M-Instruct, 2 × 8 × 32 tokens; TRL"),
-    "rlvr": ("grpo.py", "rlvr, tiny model, 60 steps of 8 × 8; TRL"),
-    "rollouts": ("rollouts.py", "64 calculator episodes; one at a time with no cache kept"),
-    "cartpole": ("cartpole.py", "PPO on CartPole-v1; Stable-Baselines3"),
+    "grpo": ("grpo.py", "gsm8k", 576, "GRPO step, SmolLM2-135M-Instruct, 2 × 8 × 32 tokens; TRL"),
+    "svamp": ("grpo.py", "svamp", 1024, "Step of svamp, Granite with a tool, 2 × 8; TRL"),
+    "sft": ("offline.py", "gsm8k", 576, "SFT step, SmolLM2-135M-Instruct, 8 chats; TRL"),
+    "dpo": ("offline.py", "gsm8k", 576, "DPO step, SmolLM2-135M-Instruct, 4 pairs; TRL"),
+    "rlvr": ("grpo.py", None, 128, "Step of rlvr, tiny model, 8 × 8; TRL"),
+    "rollouts": ("rollouts.py", None, 128, "64 calculator episodes; one at a time, no cache kept"),
+    "cartpole": ("cartpole.py", None, 64, "PPO on CartPole-v1; Stable-Baselines3"),
+    **{
+        f"tiny-{name}": ("tiny.py", "against", 128, f"Step of {name}, tiny model; another checkout")
+        for name in ("pretrain", "sft", "rlvr", "werewolf")
+    },
 }
 
 
@@ -59,7 +68,7 @@ def report(ours: list[Result], peers: list[Result], precision: str) -> None:
     print(f"  We are {spread(ratios)} times as fast.")
     if "operations" in ours[0]:
         rate = product_rate(precision)
-        shares = [100 * our["operations"] / our["seconds"] / rate for our in ours]
+        shares = [100 * r["operations"] / r["seconds"] / rate for r in ours if "operations" in r]
         print(f"  Our products take {spread(shares)}% of this machine's {rate / 1e9:.0f} GFLOP/s.")
 
 
@@ -67,33 +76,37 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", nargs="+", choices=WORK)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--gsm8k", type=Path, help="GSM8K's train.jsonl, for the work `grpo`")
+    parser.add_argument("--gsm8k", help="GSM8K's train.jsonl")
+    parser.add_argument("--svamp", help="SVAMP.json")
+    parser.add_argument("--against", help="another checkout of this project")
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
-    parser.add_argument("--steps", type=int, default=12, help="of the work `grpo`")
+    parser.add_argument("--steps", type=int, default=3, help="of SmolLM2. The first is not timed.")
     parser.add_argument(
         "--peer-parts",
+        dest="parts",
         type=int,
-        choices=[1, 2, 4, 8],
+        choices=[1, 2, 4, 8, 16],
         default=1,
-        help="TRL's micro-batches in a step. One is its fastest, and more take less memory.",
+        help="TRL's micro-batches in a step. More take less memory, and hold less padding.",
     )
+    parser.add_argument("--peer-checkpointing", dest="checkpointing", action="store_true")
+    parser.add_argument("--peer-padding-free", dest="padding_free", action="store_true")
     arguments = parser.parse_args()
-    if arguments.repeats < 1 or arguments.steps < 4:
-        parser.error("--repeats must be at least 1, and --steps at least 4")
-    if "grpo" in arguments.work and not (arguments.gsm8k and arguments.gsm8k.is_file()):
-        parser.error("grpo needs --gsm8k, a file of questions")
-    options = {"gsm8k": str(arguments.gsm8k), "steps": arguments.steps}
-    options |= {"parts": arguments.peer_parts}
+    if arguments.repeats < 1 or arguments.steps < 2:
+        parser.error("--repeats must be at least 1, and --steps at least 2")
+    options = vars(arguments)
     for work in arguments.work:
-        script, title = WORK[work]
-        width = 576 if work == "grpo" else 128
+        if (needed := WORK[work][1]) and not (options[needed] and Path(options[needed]).exists()):
+            parser.error(f"{work} needs a path in --{needed}")
+    for work in arguments.work:
+        script, _, width, title = WORK[work]
         precision = choose_precision(arguments.precision, torch.device("cpu"), width)
         print(f"\n{title} ({precision}, {torch.get_num_threads()} threads)", flush=True)
         results: dict[str, list[Result]] = {"ours": [], "peer": []}
         for seed in range(arguments.repeats):
             for side, found in results.items():
                 job = {"work": work, "side": side, "seed": seed, "precision": precision}
-                found.append(run(script, job | options))
+                found.append(run(script, options | job))
                 figures = ", ".join(f"{name} {value:.3g}" for name, value in found[-1].items())
                 print(f"  seed {seed}, {side}: {figures}", flush=True)
         report(results["ours"], results["peer"], precision)

@@ -1,6 +1,6 @@
 """One side of a contest with an earlier checkout, on steps of the tiny model, for `speed.py`.
 
-Both sides run this file. It takes each side's own package from the job's `checkout`.
+Both sides run this file, each on the package in its own checkout.
 """
 
 import json
@@ -14,7 +14,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 JOB = json.loads(sys.argv[1])
-sys.path.insert(0, JOB["checkout"])
+IS_OURS = JOB["side"] == "ours"
+sys.path.insert(0, str(Path(__file__).parents[1]) if IS_OURS else JOB["against"])
 
 import torch  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
@@ -26,9 +27,9 @@ from agentrl_lab.train.resolve import load_config  # noqa: E402
 
 # For each work: its steps, its recipe, and settings that skip what is not timed.
 WORK = {
-    "tiny-sft": (24, "sft", {}),
-    "tiny-rlvr": (24, "rlvr", {}),
-    "tiny-werewolf": (3, "werewolf-wolves", {"warm_start.steps": 0}),
+    "tiny-sft": (20, "sft", {}),
+    "tiny-rlvr": (20, "rlvr", {}),
+    "tiny-werewolf": (2, "werewolf-wolves", {"warm_start.steps": 0}),
 }
 
 
@@ -64,7 +65,8 @@ if __name__ == "__main__":
     memory, ticks = MemoryGauge(), run()
     figures = {"seconds": statistics.mean(end - start for start, end in pairwise(ticks))}
     figures["peak GB"] = (memory.peak() or 0) / 1e9
-    if JOB["count"]:  # the same steps again, since counting slows them
+    if IS_OURS and JOB["seed"] == 0:  # the same steps again, since counting slows them
         with FlopCounterMode(display=False) as counter:
-            figures["operations"] = len(run()) ** -1 * counter.get_total_flops()
+            steps = len(run())
+        figures["operations"] = counter.get_total_flops() / steps
     print(json.dumps(figures))

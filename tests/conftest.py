@@ -94,6 +94,14 @@ def gsm8k():
 
 
 @pytest.fixture
+def svamp():
+    file = ROOT.parent / "shared" / "data" / "svamp" / "svamp.json"
+    if not file.is_file():
+        pytest.skip("SVAMP is not in ../shared/data/svamp")
+    return file
+
+
+@pytest.fixture
 def no_charts(monkeypatch):
     """Drawing the report takes longer than these runs do."""
     monkeypatch.setattr(

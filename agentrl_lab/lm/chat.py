@@ -11,7 +11,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from agentrl_lab.errors import UserError
@@ -32,6 +32,7 @@ from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.reading import read_calls
 
 AS_SAMPLED = "Episodes keep each turn as it was sampled, and are trained in that form"
+REMEMBERED = 1024  # prompts
 
 
 @exercise("v0_2")
@@ -78,6 +79,7 @@ class Chat:
         self.menu = functools.lru_cache(maxsize=4096)(self._menu)
         self._control, self._control_ids = self.template.control, self.template.control_ids
         self._headers: dict[str, str] = {}
+        self._recent: dict[str, list[int]] = {}
         self._warned: set[str] = set()
 
         closing = self._control.search(self._after_reply([QUESTION]))
@@ -96,7 +98,9 @@ class Chat:
 
     def prompt(self, messages: Sequence[Message], tools: ToolSchemas = ()) -> list[int]:
         """The ids that open a conversation, up to where the model starts to write."""
-        return self._encode(self.template.render(messages, tools))
+        return self._recall(
+            (messages, tools), lambda: self._encode(self.template.render(messages, tools))
+        )
 
     def follow_up(self, messages: Sequence[Message], last_token: int, reply: str = "") -> list[int]:
         """The ids between a reply that ended in `last_token` and the model's next one.
@@ -109,7 +113,11 @@ class Chat:
             thinking: Message = {"role": "assistant", "content": f"<think>{MARK}</think>Yes."}
             if MARK not in self.template.render([QUESTION, thinking, *messages]):
                 self._warn("thinking", f"removes the thinking of earlier turns. {AS_SAMPLED}")
-        ids = self._encode(self._after_reply(messages, reply))
+        if not any(message["role"] == "tool" for message in messages):
+            reply = ""
+        ids = self._recall(
+            (messages, reply), lambda: self._encode(self._after_reply(messages, reply))
+        )
         # A reply that was cut short still needs its turn closed. A finished one closed it itself.
         closing = next((n for n, token in enumerate(ids[:2]) if token in self.stop_ids), None)
         return ids[closing + 1 :] if last_token in self.stop_ids and closing is not None else ids
@@ -179,6 +187,14 @@ class Chat:
     def _hidden_ids(self) -> frozenset[int]:
         shown = {self._control_ids.get(tag) for tag in WRITTEN_TAGS}
         return frozenset({*self._control_ids.values(), *self.tokenizer.all_special_ids} - shown)
+
+    def _recall(self, arguments: object, encode: Callable[[], list[int]]) -> list[int]:
+        """The episodes of a group read many of the same messages, and rendering them is slow."""
+        if (ids := self._recent.get(key := repr(arguments))) is None:
+            if len(self._recent) >= REMEMBERED:
+                self._recent.clear()
+            self._recent[key] = ids = encode()
+        return list(ids)
 
     def _menu(self, replies: tuple[str, ...]) -> Menu:
         return Menu([*self.plain(reply), self.end_of_turn] for reply in replies)

@@ -1,5 +1,6 @@
 """Strip the formatting from an answer, and read it as an exact number."""
 
+import functools
 import re
 import unicodedata
 from fractions import Fraction
@@ -89,6 +90,7 @@ CHANGES_THE_NUMBER = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=1024)  # a group has one truth, and few distinct answers
 def clean(text: str) -> str:
     """Remove the Markdown, LaTeX styling and currency signs that models put around an answer."""
     for pattern, replacement in REWRITES:

@@ -24,6 +24,21 @@ def rate_interval(rate: float, cases: int) -> tuple[float, float]:
     return bounds.low, bounds.high
 
 
+def paired_gain(
+    before: ArrayLike, after: ArrayLike, clusters: ArrayLike | None = None
+) -> tuple[float, float]:
+    """The mean change over the same cases, and the half-width of its t interval.
+
+    Args:
+        clusters: a label for each case. Cases with one label may err together, as variations of one
+            problem do, so the interval then counts the labels and not the cases.
+    """
+    changes = np.asarray(after, dtype=float) - np.asarray(before, dtype=float)
+    labels = np.arange(len(changes)) if clusters is None else np.asarray(clusters)
+    sums = np.bincount(np.unique(labels, return_inverse=True)[1], changes - changes.mean())
+    return changes.mean().item(), interval(sums)[1].item() * len(sums) / len(changes)
+
+
 def differ(
     first: Sequence[float], second: Sequence[float], *, pairs: int = 1, cases: int | None = None
 ) -> bool:

@@ -8,7 +8,6 @@ import json
 import random
 import re
 from collections.abc import Sequence
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from agentrl_lab.data import read_rows
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.rewards import Attempt, grade_answer, register_reward
 from agentrl_lab.runs.writer import refuse_if_used
+from agentrl_lab.utils.files import write_text
 from agentrl_lab.utils.progress import silent
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
@@ -71,15 +71,17 @@ def stories(tasks: Sequence[Task]) -> list[list[Task]]:
 def split_by_story(source: str | Path, folder: Path) -> tuple[Path, Path]:
     """Write `train.jsonl` and `test.jsonl` into a new folder. No story is in both."""
     tasks = read_rows(str(source), "prompts", notify=silent)
-    groups = stories(tasks)
+    groups = [
+        [{"question": task.query, "answer": task.ground_truth, "story": number} for task in story]
+        for number, story in enumerate(stories(tasks))
+    ]
     random.Random(0).shuffle(groups)
-    test: list[Task] = []
+    test: list[dict[str, object]] = []
     while len(test) < TEST_SHARE * len(tasks):
         test += groups.pop()
     refuse_if_used(folder, advice="Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     files = folder / "train.jsonl", folder / "test.jsonl"
-    for file, part in zip(files, [itertools.chain(*groups), test], strict=True):
-        rows = ({"question": task.query, "answer": task.ground_truth} for task in part)
-        file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    for file, rows in zip(files, [itertools.chain(*groups), test], strict=True):
+        write_text(file, "".join(json.dumps(row) + "\n" for row in rows))
     return files

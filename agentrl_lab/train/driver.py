@@ -8,6 +8,7 @@ from typing import Any
 
 from agentrl_lab import exercise
 from agentrl_lab.base.settings import RunConfig
+from agentrl_lab.lm.fast.allocator import return_freed_memory
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.writer import explaining_full_disk, refuse_if_used
 from agentrl_lab.train import delivery, stages
@@ -73,6 +74,7 @@ def train(
         exercise.recording(),
         ExitStack() as cleanup,
     ):
+        cleanup.callback(return_freed_memory)
         job = Job(config, chosen, run, say, callbacks, started, cleanup, resume, finished, changes)
         for stage in STAGES:
             stage(job)

@@ -66,5 +66,8 @@ def explain(error: ValidationError, prefix: str = "") -> UserError:
     """The first thing that is wrong, with its key and value."""
     first = error.errors()[0]
     key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "missing":
+        key += ".train" if key == "data" else ""
+        return UserError(f"{prefix}{key} is needed, and has no default. Add {prefix}{key}=...")
     given = "" if isinstance(first["input"], dict) else f"={first['input']}"
     return UserError(f"{prefix}{key}{given}: {cause}." if key else f"{cause}.")

@@ -25,9 +25,7 @@ def sft_loss(logits: Tensor, labels: Tensor, n_tokens: int) -> Tensor:
     Returns:
         A scalar tensor, with its gradient. It is 0 if this part holds nothing to learn.
     """
-    targets = labels[:, 1:]
-    learned = targets != IGNORE
     total = torch.nn.functional.cross_entropy(
-        logits[:, :-1][learned], targets[learned], reduction="sum"
+        logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten(), ignore_index=IGNORE, reduction="sum"
     )
     return total / n_tokens

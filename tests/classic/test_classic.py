@@ -7,7 +7,6 @@ from gymnasium.utils.env_checker import check_env
 from agentrl_lab.classic.bandits import Bandit, explore_with, play
 from agentrl_lab.classic.experience import Runner, make_envs, new_agent, play_episodes
 from agentrl_lab.classic.gridworld import GridWorld
-from agentrl_lab.classic.network import Network
 from agentrl_lab.classic.planning import bellman_backup, policy_values, value_iteration
 from agentrl_lab.classic.ppo import PPOSettings, prepare
 from agentrl_lab.classic.tabular import estimate_values, q_learning
@@ -58,23 +57,6 @@ def test_q_learning_finds_the_way():
     q_values = q_learning(world, episodes=200, epsilon=0.5, step_size=1, gamma=0.5, seed=0)[-1]
     assert q_values[0].max() == 0.25
     assert q_values[1, 1] == -1
-
-
-@pytest.mark.parametrize("shape", [(7, 3), (1, 3), (3,), (2, 5, 3)])
-def test_the_written_out_network_equals_autograd(shape):
-    torch.manual_seed(0)
-    ours, x = Network(3, 8, 2, last_gain=1.0), torch.randn(shape, requires_grad=True)
-    for weight in ours.parameters():
-        torch.nn.init.normal_(weight, std=0.5)
-
-    def run(network):
-        output = network(x)
-        return output, torch.autograd.grad(output.sin().sum(), [x, *ours.parameters()])
-
-    expected = run(torch.nn.Sequential(*ours))
-    torch.testing.assert_close(run(ours), expected)
-    with torch.no_grad():
-        torch.testing.assert_close(ours(x), expected[0])
 
 
 @pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])

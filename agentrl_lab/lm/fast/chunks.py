@@ -42,7 +42,8 @@ def packed_loss(
         total = loss(pad(part, (0, 0, 0, 1))[None], pad(its_labels, (1, 0))[None], n_tokens)
         return total.expand(len(part)) / len(part)
 
-    return in_chunks(shares, logits.index_select(0, rows), labels).sum()
+    has_repeats = len(rows) > len(logits)  # otherwise `rows` is 0, 1, 2, …
+    return in_chunks(shares, logits.index_select(0, rows) if has_repeats else logits, labels).sum()
 
 
 class _Chunked(torch.autograd.Function):

@@ -66,6 +66,7 @@ class _LeanRows:
         self.lean, self.max_rows = Lean(model, for_decoding(model, expected_tokens)), max_rows
         # In a narrow model, one token is too little work to share among threads.
         self._threads = one_thread if model.config.hidden_size <= NARROW else nullcontext
+        self._copied: dict[int, Tensor] = {}
 
     @torch.inference_mode()
     def read(self, texts: Texts, memories: Sequence[Memory]) -> Tensor:
@@ -76,20 +77,24 @@ class _LeanRows:
 
     @torch.inference_mode()
     def extend(self, sources: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        self._copied.clear()
         with self._threads():
             return self.lean.logits(self.cache.extend(sources, tokens))
 
     def remember(self, row: int, memory: Memory) -> None:
         if not memory.parts and self.cache.opening is not None:
             memory.parts.append(self.cache.opening)
-        memory.parts.append(self.cache.latest(row, self.cache.lengths[row] - memory.n_tokens))
+        if row not in self._copied:  # equal texts share one copy
+            self._copied[row] = self.cache.latest(row, self.cache.lengths[row] - memory.n_tokens)
+        memory.parts.append(self._copied[row])
 
     def _opening(self, texts: Texts, memories: Sequence[Memory]) -> Tensor | None:
         """The keys and values of a long start that all texts share, such as a system prompt."""
         if any(memory.parts for memory in memories):
             first = next(memory.parts[0] for memory in memories if memory.parts)
             shared = all(memory.parts and memory.parts[0] is first for memory in memories)
-            return first if shared and self.max_rows > 1 else None
+            pays = self.max_rows > 1 and first.shape[3] >= LONG_OPENING
+            return first if shared and pays else None
         count = min(shared_length(texts[0], text[:-1]) for text in texts)
         if count < LONG_OPENING or self.max_rows == 1:
             return None

@@ -4,6 +4,7 @@ The tokens of all sequences stand in one list, with no padding. The last layer s
 work on tokens whose logits nobody wants. Gradients reach the model's own weights as usual.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from agentrl_lab.lm.fast.allocator import keep_freed_memory
 from agentrl_lab.lm.fast.families import FAMILIES
@@ -38,8 +40,7 @@ class Layer:
     out: Linear
     mlp_norm: Tensor | None
     gate_up: list[Linear]
-    activation: Linear
-    down: Linear
+    down: Callable[[Tensor, Tensor], Tensor]
 
 
 class Lean:
@@ -53,7 +54,8 @@ class Lean:
         self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
         attention = self.trunk.layers[0].self_attn
         self.size, self.scale = attention.head_dim, attention.scaling
-        self._narrow, self._eps = config.hidden_size <= NARROW, config.rms_norm_eps
+        self._narrow = config.hidden_size <= NARROW
+        self._eps = torch.tensor(config.rms_norm_eps, device=self.device)
         self._embedding_factor = getattr(config, self.family.embedding_factor, 1)
         self._residual_factor = getattr(config, self.family.residual_factor, 1)
         self._logit_divisor = getattr(config, self.family.logit_divisor, 1)
@@ -98,7 +100,7 @@ class Lean:
                 h = self._norm(x, layer.mlp_norm)
                 parts = [each(h) for each in layer.gate_up]
                 gate, up = parts if len(parts) == 2 else parts[0].chunk(2, dim=1)
-                x = x.add(layer.down(layer.activation(gate) * up), alpha=self._residual_factor)
+                x = x.add(layer.down(gate, up), alpha=self._residual_factor)
         return self._norm(x, self.trunk.norm.weight)
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -125,9 +127,21 @@ class Lean:
             qk_norm,
             self._linear(attention.o_proj),
             *self._after_norm(layer.post_attention_layernorm.weight, [[m] for m in gate_up]),
-            (getattr(mlp, "act_fn", None) or mlp.activation).forward,
-            self._linear(getattr(mlp, self.family.down)),
+            self._gated(mlp),
         )
+
+    def _gated(self, mlp: Any) -> Callable[[Tensor, Tensor], Tensor]:
+        activation = (getattr(mlp, "act_fn", None) or mlp.activation).forward
+        down = self._linear(module := getattr(mlp, self.family.down))
+
+        def gated(gate: Tensor, up: Tensor) -> Tensor:
+            return down(activation(gate) * up)
+
+        if self._narrow or down is module or not torch.is_grad_enabled():
+            return gated
+        # The backward pass computes the activation again, and stops before the matrix product.
+        # That costs little, and saves a quarter of what a layer keeps.
+        return functools.partial(checkpoint, gated, use_reentrant=False, preserve_rng_state=False)
 
     def _after_norm(
         self, norm: Tensor, groups: Sequence[Sequence[Any]]
@@ -151,18 +165,18 @@ def _joined(parts: list[Tensor], dim: int) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=dim)
 
 
-def _normalise(x: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    """x / √(mean(x²) + eps), and the factor that gives it."""
+def _normalise(x: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
+    """x / √(mean(x²) + eps) in float32, and the factor that gives it."""
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-    factor = torch.full_like(length, eps).addcmul_(length, length, value=1 / x.shape[-1]).rsqrt_()
-    return (x * factor).to(x.dtype), factor
+    factor = eps.addcmul(length, length, value=1 / x.shape[-1]).rsqrt_()
+    return x * factor, factor
 
 
 class _Normalise(torch.autograd.Function):
     """Its backward pass goes over the tensor four times, where autograd's would take ten."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, eps: float) -> Tensor:
+    def forward(ctx: Any, x: Tensor, eps: Tensor) -> Tensor:
         y, factor = _normalise(x, eps)
         ctx.save_for_backward(y, factor)
         return y
