@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).resolve().parents[1] / "agentrl_lab"
 ORDER = (
     "_released __init__ errors messages exercise utils algos tools data lm rewards envs "
     "rollout runs "
-    "base classic rl offline tasks backends train course cli __main__"
+    "base classic rl offline minimal tasks backends train course cli __main__"
 ).split()
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
 

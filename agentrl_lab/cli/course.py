@@ -11,11 +11,13 @@ import typer
 from rich.console import Console
 
 from agentrl_lab.course import attempts
-from agentrl_lab.course.catalogue import Course
+from agentrl_lab.course.catalogue import PACKAGE, Course
 from agentrl_lab.course.hints import next_hint
 from agentrl_lab.course.record import verdicts
 from agentrl_lab.course.scorecard import advice, next_exercise, print_scorecard
-from agentrl_lab.course.working_copy import lay_out
+from agentrl_lab.course.update import CannotUpdate, is_clone, update_clone
+from agentrl_lab.course.working_copy import lay_out, update_copy
+from agentrl_lab.errors import UserError
 
 MAP = "v0_0_map"  # the opening notebook, which has no exercise
 Name = Annotated[str, typer.Argument(help="An exercise, as `status` lists it.")]
@@ -27,11 +29,37 @@ def init(
     """Make your own copy of the course, with no exercise started."""
     course = lay_out(folder)
     print(f"The course is in {course.root}, with {len(course.exercises)} exercises. Next:\n")
-    if course.root != Path.cwd().resolve():
-        print("  cd", f'"{folder}"' if os.name == "nt" else shlex.quote(str(folder)))
+    _say_how_to_enter(folder)
     print("  agentrl-lab start\n")
     print("That opens the first notebook. `agentrl-lab status` shows your progress.")
     print("Where the docs say `python run.py`, type `agentrl-lab`.")
+
+
+def update() -> None:
+    """Bring in the newest course, and keep your answers and notes."""
+    root = Course.find().root
+    try:
+        lines = update_clone(root) if is_clone(root) else update_copy(root)
+    except CannotUpdate as error:
+        raise UserError(str(error)) from error
+    print(*lines, sep="\n")
+
+
+def new(
+    folder: Annotated[Path, typer.Argument(metavar="NAME", help="A new or empty folder.")],
+) -> None:
+    """Lay out a small task of your own that trains as it stands."""
+    from agentrl_lab.course.new_project import lay_out_project
+
+    lay_out_project(folder)
+    print(f"Your project is in {folder.resolve()}. Its README.md says what to change. Next:\n")
+    _say_how_to_enter(folder)
+    print("  agentrl-lab train config.yaml --out runs/first")
+
+
+def _say_how_to_enter(folder: Path) -> None:
+    if folder.resolve() != Path.cwd().resolve():
+        print("  cd", f'"{folder}"' if os.name == "nt" else shlex.quote(str(folder)))
 
 
 def start(
@@ -44,6 +72,8 @@ def start(
     notebook = f"notebooks/{_next_notebook(course)}.ipynb"
     print(f"Opening {notebook}", flush=True)
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{notebook}"]
+    # These settings make a link to a Markdown page open it as a page, and not in the editor.
+    command.append(f"--LabApp.app_settings_dir={PACKAGE / 'course' / 'jupyter'}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
         command.append("--allow-root")
     # This environment's kernel must win over any other that the user has called python3.
@@ -83,6 +113,5 @@ def reset(name: Name) -> None:
     """Put an exercise's stub back, keeping a backup of your version."""
     exercise = Course.find().exercise(name)
     backup = attempts.reset(exercise)
-    print(
-        f"{exercise.short_path} is the stub." + (f" Your version is in {backup}" if backup else "")
-    )
+    what = f"{exercise.name} in " * exercise.is_stage + exercise.short_path
+    print(f"{what} is the stub." + (f" Your version is in {backup}" if backup else ""))

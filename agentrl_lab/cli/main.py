@@ -38,6 +38,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "status": course.status,
     "hint": course.hint,
     "reset": course.reset,
+    "update": course.update,
+    "new": course.new,
     "train": training.train,
     "eval": models.evaluate,
     "chat": chat.chat,

@@ -1,27 +1,26 @@
-"""The learner's files: whether one has been started, loading it, and resetting it."""
+"""The learner's files: whether an exercise has been started, loading it, and resetting it."""
 
 import ast
-import hashlib
+import importlib
+import importlib.util
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.course.catalogue import Exercise
+from agentrl_lab.course.catalogue import BUILD, Exercise
+from agentrl_lab.course.helpers import run_with_helpers
 from agentrl_lab.course.stubs import stub_text
+from agentrl_lab.course.update import digest
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.files import unused_path, write_text
-from agentrl_lab.utils.plugins import run_file
 
 
-def digest(content: bytes) -> str:
-    """A fingerprint that does not depend on the system's line endings."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
-
-
-def is_started(path: Path) -> bool:
+def is_started(path: Path, name: str = "") -> bool:
     """False only for a missing file, or a function that does nothing but raise as a stub does.
 
     Any doubt counts as started, because an attempt must never be replaced by the reference.
+    `name` is one stage of a build. By default it is the function that has its file's name.
     """
     if not path.exists():
         return False
@@ -29,29 +28,70 @@ def is_started(path: Path) -> bool:
         statements = ast.parse(path.read_bytes()).body
     except (SyntaxError, ValueError):
         return True
+    if name not in ("", path.stem):
+        if function := _definition(statements, name):
+            return not _is_stub(function)
+        return any(re.search(rf"\b{name}\b", ast.unparse(s)) for s in statements if _binds(s))
     match [s for s in statements if not _is_docstring(s) and not _is_import(s)]:
-        case [ast.FunctionDef(name=path.stem, body=body)]:
-            code = [ast.unparse(s) for s in body if not _is_docstring(s)]
-            return code != ["raise NotImplementedError"]
+        case [ast.FunctionDef(name=path.stem) as function]:
+            return not _is_stub(function)
     return True
 
 
-def load_attempt(path: Path) -> Callable[..., Any]:
-    """The function that has its file's name. Raises UserError, with the line, if it cannot load."""
-    if not callable(function := getattr(run_file(path), path.stem, None)):
-        raise UserError(f"{path} must define a function called {path.stem}.")
+def load_attempt(path: Path, name: str = "") -> Callable[..., Any]:
+    """The exercise's function. Raises UserError, with the line, if it cannot load."""
+    name = name or path.stem
+    module = run_with_helpers(path)
+    if not callable(function := getattr(module, name, None)):
+        raise UserError(f"{path} must define a function called {name}.")
+    if name != path.stem:
+        # A stage reaches the other stages as it reaches any exercise, so each is graded alone.
+        library = importlib.import_module(f"agentrl_lab.minimal.{path.stem.removeprefix(BUILD)}")
+        stages = (s for s, f in vars(library).items() if hasattr(f, "__wrapped__") and s != name)
+        vars(module).update({stage: getattr(library, stage) for stage in stages})
     return function
 
 
 def reset(exercise: Exercise) -> Path | None:
     """Put the stub back. Returns where the learner's version was kept, if there was one."""
     stub, backup = stub_text(exercise), None
-    if exercise.file.exists() and digest(exercise.file.read_bytes()) != digest(stub.encode()):
+    if exercise.file.exists() and digest(old := exercise.file.read_bytes()) != digest(
+        stub.encode()
+    ):
+        stub = _with_stage_reset(old, stub, exercise.name) if exercise.is_stage else stub
         backup = unused_path(exercise.root / ".agentrl" / "backups" / exercise.file.name)
         backup.parent.mkdir(parents=True, exist_ok=True)
-        backup.write_bytes(exercise.file.read_bytes())
+        backup.write_bytes(old)
     write_text(exercise.file, stub)
     return backup
+
+
+def _with_stage_reset(content: bytes, stub: str, name: str) -> str:
+    """The learner's other stages stay, unless the file cannot be read as Python."""
+    try:
+        text = importlib.util.decode_source(content)
+        theirs, ours = (_definition(ast.parse(each).body, name) for each in (text, stub))
+    except (SyntaxError, ValueError):
+        return stub
+    assert ours
+    lines, fresh = text.split("\n"), stub.split("\n")[ours.lineno - 1 : ours.end_lineno]
+    if theirs:
+        return "\n".join([*lines[: theirs.lineno - 1], *fresh, *lines[theirs.end_lineno :]])
+    return "\n".join([*lines, "", *fresh, ""])
+
+
+def _definition(statements: list[ast.stmt], name: str) -> ast.FunctionDef | None:
+    functions = [s for s in statements if isinstance(s, ast.FunctionDef) and s.name == name]
+    return functions[-1] if functions else None
+
+
+def _is_stub(function: ast.FunctionDef) -> bool:
+    code = [ast.unparse(s) for s in function.body if not _is_docstring(s)]
+    return code == ["raise NotImplementedError"]
+
+
+def _binds(node: ast.stmt) -> bool:
+    return _is_import(node) or isinstance(node, ast.Assign)
 
 
 def _is_docstring(node: ast.stmt) -> bool:

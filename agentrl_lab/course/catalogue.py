@@ -11,6 +11,7 @@ from agentrl_lab.errors import UserError, suggest
 
 PACKAGE = Path(__file__).resolve().parents[1]
 OUTLINES = "labs/v*/lab.yaml"
+BUILD = "build_"  # starts the name of a file that holds all the stages of a build
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,26 @@ class Exercise:
     root: Path
 
     @property
+    def is_stage(self) -> bool:
+        """Whether it is one stage of a build, which shares its file with the other stages."""
+        return self.source.parent.name == "minimal"
+
+    @property
+    def stem(self) -> str:
+        return BUILD + self.source.stem if self.is_stage else self.name
+
+    @property
     def file(self) -> Path:
         """The learner's own file."""
-        return self.root / "labs" / self.lab / f"{self.name}.py"
+        return self.root / "labs" / self.lab / f"{self.stem}.py"
 
     @property
     def solution(self) -> Path:
-        return self.root / "solutions" / self.lab / f"{self.name}.py"
+        return self.root / "solutions" / self.lab / f"{self.stem}.py"
 
     @property
     def short_path(self) -> str:
-        return f"labs/{self.lab}/{self.name}.py"
+        return f"labs/{self.lab}/{self.stem}.py"
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,8 @@ class Course:
     def exercise(self, name: str) -> Exercise:
         """Look an exercise up by its name or its file's."""
         name = Path(name).stem
+        if stages := [e.name for e in self.exercises.values() if e.is_stage and e.stem == name]:
+            raise UserError(f"{name} has several stages. Name one: {', '.join(stages)}.")
         if name not in self.exercises:
             raise UserError(f"There is no exercise '{name}'. {suggest(name, self.exercises)}")
         return self.exercises[name]

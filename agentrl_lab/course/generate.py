@@ -7,9 +7,9 @@ for a file to differ from today's stub apart: the package changed, or a learner 
 import json
 import sys
 
-from agentrl_lab.course.attempts import digest
 from agentrl_lab.course.catalogue import Course, marked_functions
 from agentrl_lab.course.stubs import solution_text, stub_text
+from agentrl_lab.course.update import digest
 from agentrl_lab.utils.files import write_text
 
 MANIFEST = "labs/stubs.json"

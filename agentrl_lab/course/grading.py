@@ -5,7 +5,7 @@ A graded test is a function in `labs/<lab>/test_*.py` with one parameter, named 
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +14,14 @@ from typing import Any, Literal, NoReturn
 from agentrl_lab import exercise as marks
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Exercise
+from agentrl_lab.course.deadline import TookTooLong, deadline
+from agentrl_lab.course.prints import limited_print
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.plugins import describe_failure, run_file
 
 GradedTest = Callable[[Callable[..., Any]], None]
+# How long a test may spend in the learner's code: of an exercise, a build's stage, and training.
+SECONDS, STAGE_SECONDS, TRAINING_SECONDS = 5, 15, 600
 
 
 class Wrong(AssertionError):
@@ -26,6 +30,10 @@ class Wrong(AssertionError):
 
 class Mistake(Wrong):
     """It failed in a well-known way, and its message names the cause."""
+
+
+class TimedOut(Mistake):
+    """It did not return. The exercise's other tests would only wait as long again."""
 
 
 class NotStarted(Wrong):
@@ -50,22 +58,42 @@ class Verdict:
 
 def grade(exercise: Exercise, path: Path) -> Verdict:
     """Run all of an exercise's graded tests on the file at `path`."""
-    failures = []
+    failures: list[Wrong] = []
     for test in graded_tests(exercise):
         try:
-            run_test(test, path)
+            run_test(test, path, failures)
         except Wrong as failure:
             failures.append(failure)
+    limited_print.report()
     return Verdict.of(failures)
 
 
-def run_test(test: GradedTest, path: Path) -> None:
-    """Run one graded test on one file. Whatever goes wrong is raised as `Wrong`."""
-    if not is_started(path):
-        raise NotStarted(f"{path.stem} is not started.")
-    with _only_the_attempt(path.stem):
+def trains(test: GradedTest) -> GradedTest:
+    """Mark a test that trains for real. It runs only if the exercise's earlier tests passed."""
+    vars(test)["trains"] = True
+    return test
+
+
+def run_test(test: GradedTest, path: Path, earlier: Sequence[Wrong] = ()) -> None:
+    """Run one graded test on one file. Whatever goes wrong is raised as `Wrong`.
+
+    Args:
+        earlier: how the exercise's earlier tests failed.
+    """
+    name, is_long = subject_of(test), vars(test).get("trains")
+    if not is_started(path, name):
+        raise NotStarted(f"{name} is not started.")
+    for failure in (each for each in earlier if is_long or isinstance(each, TimedOut)):
+        raise failure
+    seconds = TRAINING_SECONDS if is_long else SECONDS if name == path.stem else STAGE_SECONDS
+    with _only_the_attempt(name):
         try:
-            test(load_attempt(path))
+            with deadline(seconds, path):
+                test(load_attempt(path, name))
+        except TookTooLong as error:
+            where = describe_failure(error, path).partition(":")[0]
+            cause = f"still running after {seconds} s. Does a loop there never end?"
+            raise TimedOut(f"{where}: {cause}") from error
         except Wrong:
             raise
         except UserError as error:

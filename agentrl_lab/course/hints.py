@@ -22,5 +22,5 @@ def next_hint(exercise: Exercise) -> str:
     elif asked == len(hints):
         lines.append("That was the last hint. Ask again to see where the solution is.")
     else:
-        lines.append(f"The solution is in solutions/{exercise.lab}/{exercise.name}.py")
+        lines.append(f"The solution is in solutions/{exercise.lab}/{exercise.stem}.py")
     return "\n\n".join(lines)

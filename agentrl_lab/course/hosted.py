@@ -3,6 +3,7 @@
 It runs before anything is installed, so it uses the standard library alone.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -45,3 +46,9 @@ def _pip(*words: str) -> None:
     result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if result.returncode:
         raise RuntimeError(f"pip could not install the course:\n{result.stderr[-2000:]}")
+
+
+if __name__ == "__main__":  # as the set-up cell runs it
+    os.chdir(BASE.parents[1])
+    sys.path.insert(0, str(BASE.parents[1]))
+    install()

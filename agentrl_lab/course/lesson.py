@@ -1,6 +1,9 @@
 """What a notebook needs of the course: the learner's code, checks, hints and fresh run folders."""
 
+import inspect
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,17 +12,24 @@ from typing import Any, TypeVar
 from IPython import get_ipython
 
 from agentrl_lab import exercise as marks
+from agentrl_lab.course.builds import GOALS, held_out_score, run_build
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.clinic import Case
 from agentrl_lab.course.grading import grade
 from agentrl_lab.course.hints import next_hint
+from agentrl_lab.course.live import Curve, LiveLine
 from agentrl_lab.course.mine import switch_on
 from agentrl_lab.course.plots import use_course_style
-from agentrl_lab.course.record import fingerprint, record_verdict
+from agentrl_lab.course.prints import limited_print
+from agentrl_lab.course.record import current_verdict, fingerprint, record_verdict
+from agentrl_lab.course.scorecard import SAVE
+from agentrl_lab.errors import UserError
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.comparison import Comparison
 from agentrl_lab.runs.report import describe_result
 from agentrl_lab.train import compare, train
+from agentrl_lab.train.loop import SHOWN
+from agentrl_lab.train.resolve import load_config
 from agentrl_lab.utils.files import unused_path
 
 QUICK = "AGENTRL_LAB_QUICK"
@@ -34,6 +44,7 @@ class Lesson:
 
     def __init__(self) -> None:
         self.course = Course.find()
+        self._taught: set[str] = set()
         use_course_style()
         self._before_cell()
         if shell := get_ipython():
@@ -46,17 +57,20 @@ class Lesson:
                     if isinstance(getattr(old, "__self__", None), Lesson):
                         shell.events.unregister(event, old)
                 shell.events.register(event, hook)
+            shell.set_custom_exc((Exception,), self._failure_handler())
 
     def check(self, name: str) -> None:
         """Grade one exercise."""
         exercise = self.course.exercise(name)
+        names = list(self.course.exercises)
+        self._taught.update(names[: names.index(exercise.name) + 1])
         graded = fingerprint(exercise)
         verdict = grade(exercise, exercise.file)
         record_verdict(exercise, graded, verdict)
         next_step = {
             "passed": "The cells below now run on your code.",
             "failed": f'The cells below run on it as it is. Try lesson.hint("{name}").',
-            "not started": f"Fill in {exercise.short_path}. Until then the reference runs.",
+            "not started": f"Fill in {exercise.short_path}. Until then the reference runs. {SAVE}",
         }
         print(f"{name}: {verdict.state}. {next_step[verdict.state]}")
         for reason in verdict.reasons:
@@ -74,10 +88,30 @@ class Lesson:
         """Train into a new folder under `runs/`, and print the result."""
         shown = {k: v.name if isinstance(v, Path) else v for k, v in (overrides or {}).items()}
         changes = " ".join(f"{key}={value}" for key, value in shown.items())
+        line = LiveLine(recipe, load_config(recipe, keys := self._sized(overrides)).steps)
         print(f"{recipe} {changes}".strip(), end="... ", flush=True)
-        run = train(recipe, self._sized(overrides), out=self.new_path(recipe), quiet=True)
+
+        def follow(step: int, metrics: dict[str, float]) -> None:
+            figures = (f"{name} {metrics[name]:.2f}" for name in SHOWN if name in metrics)
+            line.update(step, "Measuring..." if step == line.total else ", ".join(figures))
+
+        run = train(recipe, keys, out=self.new_path(recipe), quiet=True, callbacks=[follow])
         print(describe_result(run.summary))
+        line.link(run.report)
         return run
+
+    def build(self, stage: Callable[..., Any]) -> list[float]:
+        """Run the last stage of a build, print its held-out result, and return what it logged."""
+        goal, usual = GOALS[stage.__name__], inspect.signature(stage).parameters["steps"].default
+        curve = Curve(stage.__name__, steps := self.size(usual, quick=2))
+        began = time.monotonic()
+        trained = run_build(stage, goal, curve, steps=steps)
+        seconds, score = time.monotonic() - began, held_out_score(trained, goal, self.size(300, 4))
+        print(
+            f"{stage.__name__}: held-out {goal.figure} {score:.3g}, after {seconds:.0f} s of "
+            f"training. The goal is {goal.target}."
+        )
+        return curve.values
 
     def admit(self, case: Case) -> Run:
         """Train a case of the clinic."""
@@ -90,14 +124,24 @@ class Lesson:
         self, recipe: str, overrides: dict[str, Any], vary: dict[str, list[Any]]
     ) -> Comparison:
         """Compare settings over three seeds, in a new folder under `runs/`."""
-        return compare(
+        line, out = LiveLine(recipe, total=1, unit="run"), self.new_path("comparison")
+
+        def follow(text: str) -> None:
+            print(".", end="", flush=True)
+            if starting := re.match(r"\[(\d+)/(\d+)\] (.*)", text):
+                line.total = int(starting[2])
+                line.update(int(starting[1]) - 1, f"Now: {starting[3]}")
+
+        comparison = compare(
             [recipe],
             self._sized(overrides),
             vary=vary,
             seeds=self.size(3, quick=1),
-            out=self.new_path("comparison"),
-            say=lambda line: print(".", end="", flush=True),
+            out=out,
+            say=follow,
         )
+        line.link(comparison.write(out))
+        return comparison
 
     def new_path(self, name: str) -> Path:
         """A place under `runs/` that nothing uses yet."""
@@ -122,5 +166,28 @@ class Lesson:
         marks.called.clear()
 
     def _after_cell(self, *_: object) -> None:
-        if marks.called:
-            print(f"[{marks.describe_code(marks.called)}]")
+        limited_print.report()
+        known = {n: who for n, who in marks.called.items() if who == "yours" or n in self._taught}
+        if known:
+            print(f"[{marks.describe_code(known)}]")
+
+    def _failure_handler(self) -> Callable[..., None]:
+        def handle(
+            shell: Any, kind: type, error: Exception, trace: Any, tb_offset: Any = None
+        ) -> None:
+            if lines := self._explain(error):
+                vars(error)["_render_traceback_"] = lambda: lines  # IPython shows these instead
+            shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+
+        return handle
+
+    def _explain(self, error: Exception) -> list[str]:
+        """The cause in a few lines, if it is known. A wrong result often fails only further on."""
+        if isinstance(error, UserError):
+            return [str(error)]
+        lines = []
+        for name in [name for name, who in marks.called.items() if who == "yours"]:
+            if (verdict := current_verdict(self.course.exercises[name])).state == "failed":
+                lines += [f"It used your {name}, which fails its check:"]
+                lines += [f"  - {reason}" for reason in verdict.reasons]
+        return [f"This cell stopped with {type(error).__name__}: {error}", *lines] if lines else []

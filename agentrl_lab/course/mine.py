@@ -6,6 +6,7 @@ from typing import Any
 
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Course, Exercise
+from agentrl_lab.course.prints import limited_print
 from agentrl_lab.course.record import current_verdict
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import passes, stand_ins
@@ -15,7 +16,8 @@ from agentrl_lab.utils.plugins import describe_failure
 def switch_on(course: Course) -> None:
     """Use every started exercise, right or wrong. Call it again to pick up edits."""
     stand_ins.clear()
-    stand_ins.update({n: _stand_in(e) for n, e in course.exercises.items() if is_started(e.file)})
+    started = (e for e in course.exercises.values() if is_started(e.file, e.name))
+    stand_ins.update({exercise.name: _stand_in(exercise) for exercise in started})
 
 
 @contextmanager
@@ -28,6 +30,7 @@ def my_code(course: Course | None = None) -> Iterator[None]:
     finally:
         stand_ins.clear()
         stand_ins.update(earlier)
+        limited_print.report()
 
 
 def _stand_in(exercise: Exercise) -> Callable[..., Any]:
@@ -38,7 +41,7 @@ def _stand_in(exercise: Exercise) -> Callable[..., Any]:
     def yours(*args: Any, **kwargs: Any) -> Any:
         nonlocal function
         try:
-            function = function or load_attempt(exercise.file)
+            function = function or load_attempt(exercise.file, exercise.name)
             return function(*args, **kwargs)
         except UserError as error:
             if function:

@@ -17,30 +17,25 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
-from agentrl_lab.course.attempts import digest, reset
+from agentrl_lab.course.attempts import reset
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.lesson import QUICK
+from agentrl_lab.course.live import LIVE
+from agentrl_lab.course.update import digest
 from agentrl_lab.utils.files import write_text
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 BUILT_FROM = "agentrl_lab_cells"
 # Every notebook opens with this cell. It runs before the course can be imported.
 SETUP = """\
-# Set-up. On your own machine there is nothing to do. On a hosted notebook service, first put the
-# address that you would give to `git clone` here.
-REPOSITORY = ""
-
-import importlib.util, os, subprocess, sys
-
+REPOSITORY = ""  # Set-up. Only on Colab or the like: the address that you would give to git clone.
+import importlib.util, pathlib, runpy, subprocess
 if REPOSITORY:
-    home = os.path.expanduser("~/agentrl-lab")
-    if not os.path.isdir(home):  # a second run keeps your exercises
-        subprocess.check_call(["git", "clone", "--", REPOSITORY, home])
-    os.chdir(home)
-    sys.path.insert(0, home)
-    importlib.import_module("agentrl_lab.course.hosted").install()
-elif not importlib.util.find_spec("agentrl_lab"):
-    raise RuntimeError("Not installed. Set REPOSITORY above, or use: python run.py start")"""
+    home = pathlib.Path.home() / "agentrl-lab"
+    home.exists() or subprocess.check_call(["git", "clone", "--", REPOSITORY, home])
+    runpy.run_path(str(home / "agentrl_lab/course/hosted.py"), run_name="__main__")
+assert importlib.util.find_spec("agentrl_lab"), "Set REPOSITORY, or use: python run.py start"
+""".strip()
 
 
 def read_source(source: Path) -> NotebookNode:
@@ -89,6 +84,10 @@ def _stamped(notebook: NotebookNode) -> NotebookNode:
     )
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {}
+        if cell.source == SETUP:
+            cell.metadata = {"jupyter": {"source_hidden": True}}  # JupyterLab shows its first line
+        if cell.cell_type == "code":  # a link to a report would lead nowhere on another machine
+            cell.outputs = [each for each in cell.outputs if LIVE not in each.get("metadata", {})]
     return notebook
 
 

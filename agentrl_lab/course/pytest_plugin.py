@@ -9,6 +9,7 @@ from rich.console import Console
 
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.grading import Verdict, Wrong, run_test, subject_of
+from agentrl_lab.course.prints import limited_print
 from agentrl_lab.course.record import fingerprint, record_verdict
 from agentrl_lab.course.scorecard import advice, print_scorecard
 
@@ -44,9 +45,11 @@ class Grader:
             return None
         name, failure = subject_of(pyfuncitem.function), None
         try:
-            run_test(pyfuncitem.function, Path(str(pyfuncitem.funcargs[name])))
+            earlier = list(filter(None, self.results[name]))
+            run_test(pyfuncitem.function, Path(str(pyfuncitem.funcargs[name])), earlier)
         except Wrong as wrong:
             failure = wrong
+        limited_print.report()
         self.results[name].append(failure)
         if len(self.results[name]) == self.collected[name] and not self.solutions:
             exercise = self.course.exercises[name]

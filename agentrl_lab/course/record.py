@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.course.attempts import digest, is_started
+from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict, grade
+from agentrl_lab.course.update import digest
 from agentrl_lab.utils.files import write_text
+from agentrl_lab.utils.plugins import with_neighbours
 
-GRADING_SECONDS = 120
+GRADING_SECONDS = 1200  # since the last stage of a build trains
 
 
 def recall(root: Path, topic: str) -> dict[str, Any]:
@@ -29,8 +31,9 @@ def remember(root: Path, topic: str, name: str, value: Any) -> None:
 
 
 def fingerprint(exercise: Exercise) -> str:
-    """Changes whenever the learner's file or the lab's tests do."""
-    paths = [exercise.file, *sorted(exercise.file.parent.glob("test_*.py"))]
+    """Changes whenever the learner's file, a helper that it imports, or the lab's tests do."""
+    helpers = sorted(with_neighbours(exercise.file) - {exercise.file})
+    paths = [exercise.file, *helpers, *sorted(exercise.file.parent.glob("test_*.py"))]
     return digest(b"".join(path.read_bytes() for path in paths if path.exists()))
 
 
@@ -46,7 +49,7 @@ def verdicts(course: Course) -> dict[str, Verdict]:
     for lab in dict.fromkeys(exercise.lab for exercise in stale):
         print(f"Grading your changes in labs/{lab}...", file=sys.stderr)
         chosen = " or ".join(f"[{exercise.name}]" for exercise in stale if exercise.lab == lab)
-        # In another process, so that an endless loop in an attempt cannot hang this one.
+        # In another process, so that an attempt cannot crash this one.
         command = [sys.executable, "-m", "pytest", f"labs/{lab}", "-k", chosen]
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(command, cwd=course.root, capture_output=True, timeout=GRADING_SECONDS)
@@ -63,7 +66,7 @@ def current_verdict(exercise: Exercise) -> Verdict:
 
 
 def _recorded(exercise: Exercise) -> Verdict | None:
-    if not is_started(exercise.file):
+    if not is_started(exercise.file, exercise.name):
         return Verdict("not started")
     entry = recall(exercise.root, "results").get(exercise.name, {})
     if entry.get("fingerprint") != fingerprint(exercise):

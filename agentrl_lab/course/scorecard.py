@@ -10,6 +10,7 @@ from rich.text import Text
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict
 
+SAVE = "If you have written it already, save the file (Ctrl+S) and check again."
 COLOURS = {"passed": "green", "failed": "bold red", "not started": "yellow"}
 
 
@@ -43,10 +44,12 @@ def _lines(name: str, verdict: Verdict) -> list[RenderableType]:
 def advice(course: Course, verdicts: Mapping[str, Verdict]) -> str:
     """What to do next."""
     if exercise := next_exercise(course, verdicts):
-        verb = "mend" if verdicts[exercise.name].state == "failed" else "fill in"
+        failed = verdicts[exercise.name].state == "failed"
+        what = ("mend " if failed else "fill in ") + (f"{exercise.name} in " * exercise.is_stage)
         return (
-            f"Next: {verb} {exercise.short_path}, taught in notebooks/{exercise.notebook}.ipynb.\n"
-            f"For a hint: agentrl-lab hint {exercise.name}"
+            f"Next: {what}{exercise.short_path}, taught in notebooks/{exercise.notebook}.ipynb.\n"
+            + ("" if failed else f"{SAVE}\n")
+            + f"For a hint: agentrl-lab hint {exercise.name}"
         )
     if len(verdicts) < len(course.exercises):
         return "All of these pass. Next: `agentrl-lab status` shows what remains."

@@ -11,15 +11,37 @@ Check it:  pytest labs/{lab} -k {name}
 Stuck?     agentrl-lab hint {name}
 """
 '''
+BUILD_HEADER = """
+This build is from notebooks/{notebook}.ipynb. Each stage is graded alone.
+
+Check it:  pytest labs/{lab} -k {stem}
+Stuck?     agentrl-lab hint NAME_OF_THE_STAGE
+"""
 STUB_BODY = "    raise NotImplementedError  # Replace this line with your code.\n"
 
 
 def stub_text(exercise: Exercise) -> str:
-    return _parts(exercise)[0] + STUB_BODY
+    return _build(exercise, solved=False) if exercise.is_stage else _parts(exercise)[0] + STUB_BODY
 
 
 def solution_text(exercise: Exercise) -> str:
-    return "".join(_parts(exercise))
+    return _build(exercise, solved=True) if exercise.is_stage else "".join(_parts(exercise))
+
+
+def _build(exercise: Exercise, *, solved: bool) -> str:
+    """A build's whole source without its marks, and unless it is solved, without its bodies."""
+    source = exercise.source.read_text(encoding="utf-8")
+    lines, statements = source.splitlines(keepends=True), ast.parse(source).body
+    for function in reversed([node for node in statements if isinstance(node, ast.FunctionDef)]):
+        if not solved:
+            lines[function.body[0].end_lineno : function.end_lineno] = [STUB_BODY]
+        del lines[function.decorator_list[0].lineno - 1]
+    lines.remove("from agentrl_lab.exercise import exercise\n")
+    lines.insert(
+        (statements[0].end_lineno or 1) - 1,
+        BUILD_HEADER.format(**vars(exercise), stem=exercise.stem),
+    )
+    return "".join(lines)
 
 
 def _parts(exercise: Exercise) -> tuple[str, str]:

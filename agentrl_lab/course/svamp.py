@@ -22,7 +22,7 @@ MODEL = "ibm-granite/granite-4.0-350m"
 ROOM = {"rollout.max_new_tokens": 256, "rollout.max_turns": 6}
 # The gain must not come from a prompt that holds the untrained model back.
 FREE_WORDING = {"system_prompt": "Solve the problem with the calculator. Then give the number."}
-GSM8K_PROBLEMS = 128
+GSM8K_PROBLEMS = 100
 CURVES = ("lenient_accuracy", "accuracy", "idle_groups", "entropy", "length", "seconds")
 Episodes = list[dict[str, Any]]
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from agentrl_lab.exercise import describe_code
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
+from agentrl_lab.runs.headline import is_rate, what_was_trained, whether_it_worked
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.runs.statistics import rate_interval
 from agentrl_lab.runs.transcripts import outcome
@@ -87,6 +88,8 @@ def write_report(run: Run) -> Path:
         "report.html",
         name=run.path.resolve().name,
         summary=summary,
+        trained=what_was_trained(run.config),
+        verdict=whether_it_worked(summary, run.config) if summary else "",
         steps_done=len(rows),
         show=show_score,
         code=describe_code(summary.get("code", {})),
@@ -112,10 +115,6 @@ def render(template: str, **fields: Any) -> str:
     # Autoescaping is what keeps a model's or a user's text from becoming markup.
     pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     return pages.get_template(template).render(**fields)
-
-
-def is_rate(metric: str) -> bool:
-    return metric.endswith(("accuracy", "rate")) or "pass@" in metric
 
 
 def show_score(metric: str, value: float) -> str:

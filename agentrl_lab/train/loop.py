@@ -12,6 +12,7 @@ from agentrl_lab import exercise
 from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.base.trainer import Trainer, derive_seed, measure
 from agentrl_lab.errors import UserError
+from agentrl_lab.runs.headline import lower_is_better
 from agentrl_lab.runs.trackers import tracking
 from agentrl_lab.runs.writer import RunWriter
 from agentrl_lab.train.checkpoints import learned_weights, restore
@@ -145,8 +146,7 @@ class TrainingLoop:
     def _best_step(self) -> int:
         """The earliest of the measured steps with the best metric."""
         metric = self.trainer.metric
-        goal = self.config.eval.goal or ("min" if metric.endswith(("loss", "error")) else "max")
-        choose = min if goal == "min" else max
+        choose = min if lower_is_better(metric, self.config.eval.goal) else max
         return choose(sorted(self.measured), key=lambda step: self.measured[step][metric])
 
     def _before_update(self, optimizer: torch.optim.Optimizer, *_: object) -> None:

@@ -23,10 +23,10 @@ _loaded: dict[Path, tuple[bytes, types.ModuleType]] = {}
 _added_folders: list[str] = []
 
 
-def run_file(path: Path, also_named: str | None = None) -> types.ModuleType:
+def run_file(path: Path, also_named: str | None = None, package: str = "") -> types.ModuleType:
     """Execute a file as a new module. No bytecode is cached, so an edit is never missed."""
     module = types.ModuleType(USER_MODULE + path.stem)
-    module.__file__ = str(path)
+    module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module  # dataclasses look their module up here
     sys.modules[also_named or module.__name__] = module
     try:

@@ -1,0 +1,96 @@
+"""Direct preference optimisation: raise the chosen reply of each pair against the rejected one.
+
+The goal is to write a better story than the starting model in at least 70% of the comparisons.
+"""
+
+import copy
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agentrl_lab.algos.preferences import dpo_loss, implicit_rewards
+from agentrl_lab.exercise import exercise
+from agentrl_lab.lm.logprobs import token_log_probs
+from agentrl_lab.messages import Message
+from agentrl_lab.minimal.sft import Row, chat_row, pad_rows
+
+Pair = tuple[str, str, str]  # the user's message, the chosen reply, the rejected reply
+
+
+@exercise("v0_3")
+def pair_rows(tokenizer: Any, pairs: list[Pair]) -> tuple[list[Row], list[Row]]:
+    """Stage 1. Return a row for each chosen reply with its prompt, and one for each rejected."""
+    chosen, rejected = [], []
+    for prompt, better, worse in pairs:
+        question: Message = {"role": "user", "content": prompt}
+        chosen.append(chat_row(tokenizer, [question, {"role": "assistant", "content": better}]))
+        rejected.append(chat_row(tokenizer, [question, {"role": "assistant", "content": worse}]))
+    return chosen, rejected
+
+
+@exercise("v0_3")
+def written_log_probs(model: Any, ids: Tensor, attention: Tensor, written: Tensor) -> Tensor:
+    """Stage 2. The log-probability of each written token, given the tokens before it.
+
+    The inputs are from `pad_rows`. The result is (rows, tokens) too, lines up with `ids`, is 0
+    wherever `written` is false, and keeps its gradient. A row's first token is never written.
+    """
+    logits = model(input_ids=ids, attention_mask=attention, use_cache=False).logits
+    log_probs = token_log_probs(logits[:, :-1], ids[:, 1:], temperature=1.0)
+    log_probs = torch.cat([torch.zeros(len(ids), 1), log_probs], dim=1)
+    return log_probs * written
+
+
+@exercise("v0_3")
+def dpo_update(
+    model: Any,
+    reference: Any,
+    optimizer: torch.optim.Optimizer,
+    chosen: list[Row],
+    rejected: list[Row],
+    beta: float,
+) -> float:
+    """Stage 3. Take one optimiser step, and return the loss from before it.
+
+        loss = mean over the pairs of dpo_loss  +  the SFT loss of the chosen replies
+
+    Use no label smoothing. The SFT term is a mean over tokens. No gradient may reach `reference`.
+    """
+    ids, attention, written = pad_rows(chosen + rejected)
+    with torch.no_grad():
+        reference_log_probs = written_log_probs(reference, ids, attention, written)
+    log_probs = written_log_probs(model, ids, attention, written)
+    rewards = implicit_rewards(log_probs, reference_log_probs, written, beta)
+    count = len(chosen)
+    preference = dpo_loss(rewards[:count], rewards[count:], label_smoothing=0.0).mean()
+    imitation = -log_probs[:count].sum() / written[:count].sum()
+    loss = preference + imitation
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    return loss.item()
+
+
+@exercise("v0_3")
+def train_dpo(
+    model: Any,
+    tokenizer: Any,
+    pairs: list[Pair],
+    log: Callable[[float], None],
+    steps: int = 120,
+    lr: float = 1.5e-3,
+) -> None:
+    """Stage 4. Train on 24 random pairs in each step with β = 0.3, and give `log` each loss.
+
+    The reference is the model as it was given, and never changes. Use Adam, with a learning rate
+    that falls in a straight line from `lr` towards 0.
+    """
+    reference = copy.deepcopy(model)
+    optimizer = torch.optim.Adam(model.parameters(), lr)
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = lr * (1 - step / steps)
+        chosen, rejected = pair_rows(tokenizer, random.sample(pairs, 24))
+        log(dpo_update(model, reference, optimizer, chosen, rejected, beta=0.3))

@@ -1,0 +1,50 @@
+"""Sample replies to a batch of prompts of different lengths, with a KV cache.
+
+The goal is the very tokens that each prompt would get alone and with no cache.
+
+    output = model(input_ids=…, attention_mask=…, position_ids=…, cache=…, use_cache=True)
+
+`input_ids` and `position_ids` are (rows, new tokens). `attention_mask` is (rows, all tokens so
+far), with 1 on real tokens and 0 on padding. `cache` is None at first, and then `output.cache`.
+`output.logits` is (rows, new tokens, vocabulary). Sampling needs no gradient, so keep none.
+
+This build is from notebooks/v0_2_3_build.ipynb. Each stage is graded alone.
+
+Check it:  pytest labs/v0_2 -k build_sampler
+Stuck?     agentrl-lab hint NAME_OF_THE_STAGE
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agentrl_lab.lm.logprobs import position_ids
+
+# The logits for each row's next token (rows, vocabulary), the cache, and the attention mask.
+State = tuple[Tensor, Any, Tensor]
+
+
+def read_prompts(model: Any, prompts: list[list[int]]) -> State:
+    """Stage 1. Run the model once over all the prompts.
+
+    Pad them on the left with the id 0, so that every row's next token lands in the same column.
+    """
+    raise NotImplementedError  # Replace this line with your code.
+
+
+def read_tokens(model: Any, tokens: Tensor, cache: Any, attention: Tensor) -> State:
+    """Stage 2. Give each row one more token, (rows,). Run the model on just those."""
+    raise NotImplementedError  # Replace this line with your code.
+
+
+def generate(
+    model: Any, prompts: list[list[int]], max_tokens: int, end: int, temperature: float = 1.0
+) -> list[list[int]]:
+    """Stage 3. Return a reply to each prompt: its new tokens only.
+
+    Sample from softmax(logits / temperature), or at temperature 0 take the likeliest token. A reply
+    stops after the token `end`, which it keeps, or after `max_tokens`. Once all have stopped,
+    do not run the model again.
+    """
+    raise NotImplementedError  # Replace this line with your code.
