@@ -1,6 +1,7 @@
 """What the builds train on, and how their results are measured. Graders and notebooks share it."""
 
 import functools
+import inspect
 import random
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import torch
 
 from agentrl_lab.data.registry import GENERATED
 from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.minimal.reinforce import greedy_return
 from agentrl_lab.rewards import grade_answer
 from agentrl_lab.train import evaluate
 
@@ -40,6 +42,7 @@ GOALS = {
     "train_sft": Goal("sft", "share of instructions followed", 0.8, "tiny"),
     "train_dpo": Goal("dpo", "win rate", 0.7, "tiny-sft"),
     "train_grpo": Goal("rlvr", "accuracy", 0.9, "tiny"),
+    "train_dapo": Goal("rlvr", "accuracy", 0.9, "tiny"),
     "train_agent": Goal("calculator", "accuracy", 0.9, "tiny"),
 }
 
@@ -83,23 +86,12 @@ def run_build(
 def held_out_score(trained: Any, goal: Goal, cases: int = 300) -> float:
     """By the library's own measure, so that a fault in a build cannot flatter it."""
     if not goal.model:
-        return _cartpole_return(trained, cases // 10)
+        env = gym.make("CartPole-v1")
+        env.reset(seed=10**6)  # starts that training has not seen
+        return inspect.unwrap(greedy_return)(env, trained, max(1, cases // 10))
     with tempfile.TemporaryDirectory() as folder:
         trained.save_pretrained(folder)
         pretrained(goal.model)[1].save_pretrained(folder)
         keys = {"model": goal.model, "eval.limit": cases}
         result = evaluate(Path(folder), keys, recipe=goal.recipe)
     return result.figures[result.metric]
-
-
-@torch.no_grad()
-def _cartpole_return(policy: Any, episodes: int) -> float:
-    """With the likeliest action, from starts that training has not seen."""
-    env, total = gym.make("CartPole-v1"), 0.0
-    for seed in range(10**6, 10**6 + max(1, episodes)):
-        observation, done = env.reset(seed=seed)[0], False
-        while not done:
-            action = int(policy(torch.tensor(observation)).argmax())
-            observation, reward, terminated, truncated, _ = env.step(action)
-            total, done = total + float(reward), terminated or truncated
-    return total / max(1, episodes)

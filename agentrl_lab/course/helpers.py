@@ -12,6 +12,7 @@ from agentrl_lab.utils.plugins import USER_MODULE, run_file
 
 NO_HELPER = re.compile(rf"{USER_MODULE}|(.*\.)?(test_|conftest)")
 _folders: list[str] = []
+_imported: set[str] = set()
 
 
 def run_with_helpers(path: Path) -> ModuleType:
@@ -19,8 +20,8 @@ def run_with_helpers(path: Path) -> ModuleType:
     lab = path.absolute().parent
     if lab.parent.name != "labs":
         return _with_limited_print(run_file(path))
-    for name in _helpers(lab.parent):
-        del sys.modules[name]
+    for name in _imported.union(_helpers(lab.parent)):
+        sys.modules.pop(name, None)
     sys.path[:] = [folder for folder in sys.path if folder not in _folders]
     _folders[:] = [str(folder) for folder in (lab, *lab.parents[:2]) if str(folder) not in sys.path]
     sys.path += _folders  # last, so that they hide no installed package
@@ -31,6 +32,7 @@ def run_with_helpers(path: Path) -> ModuleType:
     finally:
         sys.dont_write_bytecode = usual
     for name in _helpers(lab.parent):
+        _imported.add(name)
         _with_limited_print(sys.modules[name])
     return _with_limited_print(module)
 

@@ -44,7 +44,7 @@ def plot_runs(
     for colour, (label, runs) in enumerate(groups.items()):
         for index, run in enumerate(runs):
             steps, values = run.curve(metric)
-            means = [np.mean(values[max(0, i - smooth + 1) : i + 1]) for i in range(len(values))]
+            means = _running_means(values, smooth)
             axes.plot(steps, means, f"C{colour}", alpha=0.8, label=None if index else label)
     axes.set(xlabel="training step", ylabel=metric)
     if len(groups) > 1:
@@ -60,3 +60,16 @@ def plot_reliability(axes: Axes, confidence: Any, correct: Any, label: str) -> N
     axes.plot(*zip(*points, strict=True), marker="o", label=label)
     axes.set(xlabel="confidence", ylabel="share right")
     axes.legend()
+
+
+def plot_build(curve: Sequence[float], run: Run, metric: str, smooth: int = 1) -> None:
+    """Plot what a build logged, beside a metric of the library's run."""
+    axes = panels(width=6)
+    for label, values in ("the build", curve), ("the library", run.curve(metric)[1]):
+        axes.plot(range(1, len(values) + 1), _running_means(values, smooth), label=label)
+    axes.set(xlabel="training step", ylabel=metric + f", mean of {smooth} steps" * (smooth > 1))
+    axes.legend()
+
+
+def _running_means(values: Sequence[float], count: int) -> list[float]:
+    return [float(np.mean(values[max(0, i - count + 1) : i + 1])) for i in range(len(values))]

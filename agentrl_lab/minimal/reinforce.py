@@ -63,10 +63,25 @@ def reinforce_update(
 
 
 @exercise("v0_1")
+def greedy_return(env: gym.Env, policy: nn.Module, episodes: int) -> float:
+    """Stage 3. Measure a policy: the mean total reward of episodes with its likeliest actions."""
+    total = 0.0
+    for _ in range(episodes):
+        observation, _ = env.reset()
+        done = False
+        while not done:
+            action = int(policy(torch.tensor(observation)).argmax())
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total += float(reward)
+            done = terminated or truncated
+    return total / episodes
+
+
+@exercise("v0_1")
 def train_reinforce(
     env: gym.Env, log: Callable[[float], None], steps: int = 80, lr: float = 1e-2
 ) -> nn.Module:
-    """Stage 3. Make a policy for CartPole, train it and return it.
+    """Stage 4. Make a policy for CartPole, train it and return it.
 
     CartPole has 4 inputs and 2 actions. One hidden layer of 64 tanh units is enough. In each step,
     play 8 episodes, update with γ = 0.99, and give `log` the episodes' mean total reward. Use Adam,

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.logprobs import position_ids
+from agentrl_lab.lm.sampling import top_p_filter
 
 # The logits for each row's next token (rows, vocabulary), the cache, and the attention mask.
 State = tuple[Tensor, Any, Tensor]
@@ -59,13 +60,18 @@ def read_tokens(model: Any, tokens: Tensor, cache: Any, attention: Tensor) -> St
 
 @exercise("v0_2")
 def generate(
-    model: Any, prompts: list[list[int]], max_tokens: int, end: int, temperature: float = 1.0
+    model: Any,
+    prompts: list[list[int]],
+    max_tokens: int,
+    end: int,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
 ) -> list[list[int]]:
     """Stage 3. Return a reply to each prompt: its new tokens only.
 
-    Sample from softmax(logits / temperature), or at temperature 0 take the likeliest token. A reply
-    stops after the token `end`, which it keeps, or after `max_tokens`. Once all have stopped,
-    do not run the model again.
+    Sample from the nucleus `top_p` of softmax(logits / temperature), or at temperature 0 take the
+    likeliest token. A reply stops after the token `end`, which it keeps, or after `max_tokens`.
+    Once all have stopped, do not run the model again.
     """
     logits, cache, attention = read_prompts(model, prompts)
     replies: list[list[int]] = [[] for _ in prompts]
@@ -75,6 +81,8 @@ def generate(
             tokens = logits.argmax(dim=-1)
         else:
             probs = (logits / temperature).softmax(dim=-1)
+            if top_p < 1:
+                probs = top_p_filter(probs, top_p)
             tokens = torch.multinomial(probs, 1).squeeze(1)
         for row, token in enumerate(tokens.tolist()):
             if row in writing:

@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.report import as_svg, is_rate, render
+from agentrl_lab.runs.headline import is_rate
+from agentrl_lab.runs.report import as_svg, render
 from agentrl_lab.runs.statistics import differ, interval
 from agentrl_lab.utils.files import write_text
 

@@ -65,3 +65,50 @@ ppo_update:
     and settings.clip twice. Average what it returns.
   - The order is optimizer.zero_grad(), loss.backward(), clip_grad_norm_(agent.parameters(), ...),
     optimizer.step().
+play_episode:
+  - One loop does it. Look at the observation, choose an action, take a step. What ends the loop?
+  - env.reset() returns (observation, info), and env.step(action) returns (observation, reward,
+    terminated, truncated, info). The observation is a NumPy array, and the action must be an int.
+  - In each step, append torch.tensor(observation), sample with torch.multinomial from the softmax
+    of the logits, step, and append the action and the reward. At the end, torch.stack the
+    observations.
+reinforce_update:
+  - reinforce_loss needs a log-probability and a weight for each step. Make each as one flat tensor.
+  - Call discounted_returns on each episode alone, and join the lists. Run the policy again on the
+    observations, because the log-probabilities must carry a gradient.
+  - Use torch.cat on the observations and actions, then log_softmax, and gather each action's entry.
+    Whiten the returns. Then call optimizer.zero_grad(), loss.backward() and optimizer.step().
+greedy_return:
+  - This is play_episode's loop, which keeps only the rewards and never samples.
+  - The likeliest action is the argmax of the logits.
+  - For each episode, reset, and step until it is terminated or truncated. Add up all the rewards, and
+    divide by the number of episodes.
+train_reinforce:
+  - The first two stages do the work. This one makes the network and the optimiser, and repeats them.
+  - Make the optimiser once, before the loop. Set its rate in optimizer.param_groups[0]["lr"].
+  - The policy is nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 2)). In each step, set
+    the rate to lr * (1 - step / steps), play 8 episodes, call reinforce_update, and call log.
+collect_steps:
+  - This is play_episode, for several episodes, with more kept from each step.
+  - Keep a list for each field. Compute the log-probability under torch.no_grad(). Keep
+    next_observation before you reset.
+  - Loop while there are fewer than count steps or the episode is not over. Reset when it is over.
+    At the end, turn each list into a tensor, and return them in a dict.
+add_advantages:
+  - gae does the arithmetic. It needs the values of the observations and of the next observations.
+  - gae works on (steps, environments), and you have one environment. x[:, None] adds that axis, and
+    x[:, 0] removes it.
+  - Run the critic twice under torch.no_grad(). Call gae with the rewards, both values, both kinds of
+    end, gamma and lam. Add the values to the advantages to get the returns.
+ppo_epochs:
+  - There are two loops, one over the epochs and one over the minibatches.
+  - torch.randperm(n).split(size) gives the row numbers of each minibatch. The old log-probabilities
+    are in the batch. The new ones come from the actor.
+  - For each minibatch, compute Categorical(logits=...).log_prob(actions), clipped_policy_loss with
+    whitened advantages, and the critic's error with [:, 0]. Then zero_grad, backward and step.
+train_ppo:
+  - Each step calls the three earlier stages in order.
+  - One Adam takes a list of both networks' parameters. The number of episodes in a batch is the
+    number of steps that are terminated or truncated.
+  - In each step, set the rate to 0.01 * (1 - step / steps), call collect_steps, add_advantages and
+    ppo_epochs, and log the sum of the rewards divided by the number of episodes.

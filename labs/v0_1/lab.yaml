@@ -4,4 +4,4 @@ notebooks:
   v0_1_2_mdps: [discounted_returns, bellman_backup, value_iteration, td_target, q_learning_update]
   v0_1_3_policy_gradients: [reinforce_loss, whiten, actor_critic_loss]
   v0_1_4_ppo: [gae, clipped_policy_loss, ppo_update]
-  v0_1_5_build: [play_episode, reinforce_update, train_reinforce, collect_steps, add_advantages, ppo_epochs, train_ppo]
+  v0_1_5_build: [play_episode, reinforce_update, greedy_return, train_reinforce, collect_steps, add_advantages, ppo_epochs, train_ppo]

@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.lm.logprobs import position_ids
+from agentrl_lab.lm.sampling import top_p_filter
 
 # The logits for each row's next token (rows, vocabulary), the cache, and the attention mask.
 State = tuple[Tensor, Any, Tensor]
@@ -39,12 +40,17 @@ def read_tokens(model: Any, tokens: Tensor, cache: Any, attention: Tensor) -> St
 
 
 def generate(
-    model: Any, prompts: list[list[int]], max_tokens: int, end: int, temperature: float = 1.0
+    model: Any,
+    prompts: list[list[int]],
+    max_tokens: int,
+    end: int,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
 ) -> list[list[int]]:
     """Stage 3. Return a reply to each prompt: its new tokens only.
 
-    Sample from softmax(logits / temperature), or at temperature 0 take the likeliest token. A reply
-    stops after the token `end`, which it keeps, or after `max_tokens`. Once all have stopped,
-    do not run the model again.
+    Sample from the nucleus `top_p` of softmax(logits / temperature), or at temperature 0 take the
+    likeliest token. A reply stops after the token `end`, which it keeps, or after `max_tokens`.
+    Once all have stopped, do not run the model again.
     """
     raise NotImplementedError  # Replace this line with your code.

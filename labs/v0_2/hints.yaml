@@ -54,3 +54,40 @@ calibration_error:
     one bin too far, so clamp it.
   - With inside = index == b, skip the bin unless inside.any(). Its share is inside.float().mean(),
     and its gap is between confidence[inside].mean() and correct[inside].float().mean().
+read_prompts:
+  - The model needs three tensors of one shape, the ids, the attention mask and the positions.
+  - Start the ids and the mask as zeros, and write each prompt at the right end of its row. Your
+    position_ids turns the mask into positions.
+  - Call the model under torch.no_grad() with use_cache=True. Return output.logits[:, -1],
+    output.cache and the mask.
+read_tokens:
+  - The cache holds all earlier tokens. Which inputs cover only the new token, and which covers all?
+  - Only the attention mask covers all tokens. Add a column of ones to it.
+  - The ids are tokens[:, None], and the positions are position_ids(attention)[:, -1:]. Pass the
+    cache too, and return the same three things as read_prompts.
+generate:
+  - Read the prompts once. Then repeat, choosing a token for each row and reading it.
+  - A finished row stays in the batch. Remember which rows have finished, and ignore their tokens.
+  - In each step, use argmax, or top_p_filter and torch.multinomial. Append each token to its unfinished
+    reply, and mark the rows that wrote the end token. Stop if all have finished. Otherwise call read_tokens.
+chat_row:
+  - join_turns wants the ids that come before each reply, and the ids of each reply.
+  - For each assistant message, the template of all earlier messages gives every id up to it. Only
+    those after the previous reply's end token are new.
+  - Count the ids that you have used so far, the end tokens included. Cut each template's ids at
+    that count, encode the reply's text, and give both lists to join_turns.
+pad_rows:
+  - Make three tensors of zeros as wide as the longest row, and fill them in.
+  - The attention mask comes from a row's length. It cannot come from the ids, since 0 is a token too.
+  - For each row, assign to [number, :len(ids)] in all three. Use torch.long for the ids and
+    torch.bool for the masks.
+sft_update:
+  - Pad the rows, run the model, and use your sft_labels and sft_loss.
+  - sft_loss does the shift itself. It also needs the number of written tokens.
+  - After the loss come optimizer.zero_grad(), loss.backward() and optimizer.step(). Return
+    loss.item().
+train_sft:
+  - Make the optimiser once. Then repeat, choosing chats and updating on them.
+  - random.sample(chats, 24) chooses them. The rate is in optimizer.param_groups[0]["lr"].
+  - In each step, set the rate to lr * (1 - step / steps), make a chat_row of each chat, and give
+    log the result of sft_update.

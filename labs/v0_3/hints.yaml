@@ -72,3 +72,43 @@ token_entropy:
     without going through p?
   - log_softmax(dim=-1) gives a finite log p, and its exp is p. Multiply them, sum over dim=-1 and
     negate.
+pair_rows:
+  - Each pair gives two chats of two messages.
+  - A message is a dict with a role and a content. chat_row turns a chat into a row.
+  - For each pair, make the user's message once. Append the chat_row with the chosen reply to one list,
+    and that with the rejected reply to the other.
+written_log_probs:
+  - Which position's logits give the probability of the token at position t?
+  - Those at t - 1. So pair logits[:, :-1] with ids[:, 1:]. The result lacks its first column.
+  - Call token_log_probs on those two, put a column of zeros in front with torch.cat, and multiply by
+    written.
+dpo_update:
+  - You need written_log_probs from both models, and only one of them with a gradient.
+  - Pad chosen + rejected as one batch. Then the first half of implicit_rewards is for the chosen.
+  - Take the mean of dpo_loss of the two halves. Add minus the sum of the chosen log-probabilities,
+    divided by their number of written tokens. Then zero_grad, backward and step.
+train_dpo:
+  - This is train_sft with other data, and one more model.
+  - reference = model would be the same object, and would train too. Use copy.deepcopy, once.
+  - In each step, set the rate to lr * (1 - step / steps), call pair_rows on 24 random pairs, and give
+    log the result of dpo_update.
+sample_groups:
+  - Make a list that holds each prompt size times in a row, and call generate once.
+  - The prompt is tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]. The
+    end token is tokenizer.eos_token_id.
+  - A row is prompt + reply, with False for each prompt token and True for each reply token. Decode
+    the reply with skip_special_tokens=True, and give reward that text and its task's truth.
+row_advantages:
+  - group_norm_advantages does the arithmetic. Which shape does it take?
+  - It takes (groups, size), with one group in each row.
+  - Make a tensor, view it as (-1, size), call group_norm_advantages, and flatten the result.
+grpo_update:
+  - Each epoch is a forward pass, a loss for each token, a mean over the written ones, and a step.
+  - Pair logits[:, :-1] with ids[:, 1:] and written[:, 1:]. The old log-probabilities are those of
+    the first epoch, detached.
+  - Spread the advantages with advantages[:, None].expand_as(log_probs), call clipped_policy_loss,
+    and take losses[mask].mean(). Then zero_grad, backward and step.
+train_grpo:
+  - Each step calls the three earlier stages in order.
+  - Make the optimiser once, before the loop. random.sample(tasks, 8) chooses the tasks.
+  - In each step, call sample_groups, row_advantages and grpo_update, and log the mean reward.

@@ -76,3 +76,24 @@ divide_by_length:
     says, so a 0 never appears and is never divided by.
   - Divide the advantages by n_replies.repeat_interleave(n_replies). Use /, because /= would change
     the input.
+run_calls:
+  - parse_tool_calls finds the calls. Each needs exactly one result, even a bad one.
+  - A call can be None, name another tool, lack the argument, or hold a number in it.
+  - For each call, check those four things. Append calculator(expression) if all are fine, and an
+    error text if not.
+result_tokens:
+  - Print tokenizer.apply_chat_template(chat, tokenize=False) for a chat with a tool message in it.
+  - This tokenizer's template also accepts a chat of tool messages alone.
+  - Return tokenizer.encode("\n") and then the template's ids for those messages, with
+    add_generation_prompt=True.
+play_agents:
+  - A row's ids so far are also the prompt for its next reply.
+  - Keep a list of the episodes that are still playing. Append the sampled ids as they are, marked
+    True, and the result tokens marked False.
+  - Repeat up to four times. Call generate on the playing rows, then decode each reply and call
+    run_calls. An episode plays on only with results, an end token and a turn to spare.
+train_agent:
+  - Only the sampling differs from train_grpo. The mask already keeps tool results out of the loss.
+  - Repeat each of 8 random tasks 8 times in a row, and give play_agents their questions.
+  - Give reward each last reply and its truth. Then call row_advantages and grpo_update, and log the
+    mean reward.

@@ -85,3 +85,25 @@ repair_case_e:
   - Print case.source("action_masks"), and try it on the spans [(1, 3), (4, 5)]. Token 3 is the
     tool's. Give with_function a version that is true only within the spans, such as the one in
     agentrl_lab.rollout.masks.
+sample_useful_groups:
+  - Your sample_groups does the sampling. This stage decides how many tasks to give it, and what to keep.
+  - Keep three lists, for the kept rows, their rewards, and every reward. A group is useful if its
+    lowest reward is below its highest.
+  - In each round, count the missing groups and stop at 0. Sample that many, walk through the result
+    SIZE rows at a time, and add each useful group to the kept lists.
+split_by_tokens:
+  - A padded micro-batch has its number of rows times its longest row's length in tokens.
+  - Sort the rows' numbers by length. Then the row that you add is always the longest so far.
+  - For each number, start a new list if there is none, or if one more row of this length would pass
+    the budget. Then append the number to the last list.
+accumulate_update:
+  - backward adds to the stored gradient. So what must the micro-batches' losses add up to?
+  - They must add up to the whole batch's loss, so each divides by the whole batch's written tokens.
+    With one epoch, the loss of a token can be minus its advantage times its log-probability.
+  - Call zero_grad once. For each part, pad its rows, call written_log_probs, multiply by
+    advantages[part, None], and call backward. Then call clip_grad_norm_ and step.
+train_dapo:
+  - This is train_grpo with your two new stages in it.
+  - The list of rows can be empty. Log the mean in that case too.
+  - In each step, call sample_useful_groups. If there are rows, call row_advantages and
+    accumulate_update. Then call log.

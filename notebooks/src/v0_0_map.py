@@ -137,12 +137,12 @@ plt.show()
 #
 # | Lab | You build | And see | Hours |
 # |---|---|---|---|
-# | [v0.1](../labs/v0_1/README.md) | bandits, Q-learning, REINFORCE, PPO | a pole learn to stay upright | 4 |
-# | [v0.2](../labs/v0_2/README.md) | sampling, SFT, a reward model | a model learn to follow instructions | 2½ |
-# | [v0.3](../labs/v0_3/README.md) | RLHF, DPO, GRPO and its relatives | a policy fool its reward model | 4 |
+# | [v0.1](../labs/v0_1/README.md) | bandits, Q-learning, REINFORCE, PPO | a pole learn to stay upright | 6 |
+# | [v0.2](../labs/v0_2/README.md) | sampling, SFT, a reward model | a model learn to follow instructions | 4½ |
+# | [v0.3](../labs/v0_3/README.md) | RLHF, DPO, GRPO and its relatives | a policy fool its reward model | 7 |
 # | [v0.4](../labs/v0_4/README.md) | verifiers, and the way to OpenRLHF and GPUs | R1-Zero in miniature | 2 |
-# | [v0.5](../labs/v0_5/README.md) | tool calls, and credit over many turns | a calculator agent, and seven-player werewolf | 3½ |
-# | [v0.6](../labs/v0_6/README.md) | corrections for sampling at scale | five broken runs, which you diagnose | 3½ |
+# | [v0.5](../labs/v0_5/README.md) | tool calls, and credit over many turns | a calculator agent, and seven-player werewolf | 5½ |
+# | [v0.6](../labs/v0_6/README.md) | corrections for sampling at scale | five broken runs, which you diagnose | 5 |
 # | [v1.0](../labs/v1_0/README.md) | tools, reward, environment and data for a new task | a shop clerk, trained and handed over | 3 |
 #
 # All of it runs on two CPU cores, offline, because the model has only a million parameters. That is enough to
@@ -156,6 +156,8 @@ plt.show()
 # Read a notebook until it reaches an exercise, which is one function in a file under `labs/`. Fill it in and
 # run its check. From then on the library trains with *your* function. Where a lesson says **Predict**, commit
 # to a guess before you look: the surprises are what you will remember.
+#
+# Five labs end with a **build**, in which you write whole training loops from an empty page, GRPO among them.
 #
 # An exercise that you have not started uses the library's own version, so you can begin anywhere.
 #

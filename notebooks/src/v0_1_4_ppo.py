@@ -241,4 +241,4 @@ middle.set_yscale("symlog", linthresh=1e-3)
 # - Schulman et al., *Proximal Policy Optimization Algorithms* (2017).
 # - Shao et al., *DeepSeekMath* (2024), which introduces GRPO.
 #
-# That is the end of lab v0.1. `pytest labs/v0_1` shows your scorecard.
+# **Next:** [the builds](v0_1_5_build.ipynb), where you write the whole loop.

@@ -277,4 +277,4 @@ print(f"Over the ordinary held-out pairs, longer wins {figures['longer_rate']:.0
 # - Guo et al., *On Calibration of Modern Neural Networks* (2017).
 # - Singhal et al., *A Long Way to Go: Investigating Length Correlations in RLHF* (2023).
 #
-# That is the end of lab v0.2. `pytest labs/v0_2` shows your scorecard. Next: [RLHF](v0_3_1_rlhf.ipynb).
+# Next: [write a sampler and SFT from an empty page](v0_2_3_build.ipynb).

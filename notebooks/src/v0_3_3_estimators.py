@@ -246,4 +246,4 @@ plt.show()
 # - Liu et al., *Understanding R1-Zero-Like Training* (2025), for Dr. GRPO and both biases.
 # - Yu et al., *DAPO* (2025), for the two clip ranges and the token mean.
 #
-# That is the end of lab v0.3. `pytest labs/v0_3` shows your scorecard. Next: [verifiable rewards](v0_4_1_rlvr.ipynb).
+# Next: [write DPO and GRPO from an empty page](v0_3_4_build.ipynb).

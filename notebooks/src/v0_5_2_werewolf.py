@@ -237,4 +237,4 @@ plt.show()
 # - Foerster et al., *Counterfactual Multi-Agent Policy Gradients* (2017), on sharing out a team's reward.
 # - Huang and Ontañón, *A Closer Look at Invalid Action Masking in Policy Gradient Algorithms* (2020).
 #
-# That is the end of lab v0.5. `pytest labs/v0_5` shows your scorecard.
+# Next: [write a tool agent from an empty page](v0_5_3_build.ipynb).

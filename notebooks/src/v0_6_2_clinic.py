@@ -188,4 +188,4 @@ plt.show()
 # - Huang et al., *The N+ Implementation Details of RLHF with PPO* (2024).
 # - Engstrom et al., *Implementation Matters in Deep Policy Gradients* (2020).
 #
-# That is the end of lab v0.6. `pytest labs/v0_6` shows your scorecard.
+# Next: [make your own GRPO fit a long run](v0_6_3_build.ipynb).

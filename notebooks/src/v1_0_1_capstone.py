@@ -175,4 +175,12 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 # - Amodei et al., *Concrete Problems in AI Safety* (2016), on reward hacking.
 # - Mitchell et al., *Model Cards for Model Reporting* (2019).
 #
-# That is the end of the course. `agentrl-lab status` shows all that you have built.
+# ## Your own project
+#
+# That is the end of the course. `agentrl-lab status` shows all that you have built. Now train an agent for a task of your own. In a terminal, run:
+#
+# ```
+# agentrl-lab new my-agent
+# ```
+#
+# It writes a small task that trains as it stands: data, a tool, an environment, a reward, a config and a test. Its `README.md` says what to change, and in what order.

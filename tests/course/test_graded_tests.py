@@ -30,7 +30,9 @@ ANSWERS = {
     "v1_0": answers_v1_0,
 }
 
-each_exercise = pytest.mark.parametrize("exercise", COURSE.exercises.values(), ids=COURSE.exercises)
+# The stages of the builds are tested in test_builds.py.
+EXERCISES = {name: e for name, e in COURSE.exercises.items() if not e.is_stage}
+each_exercise = pytest.mark.parametrize("exercise", EXERCISES.values(), ids=EXERCISES)
 pytestmark = pytest.mark.filterwarnings("ignore")  # wrong answers divide by zero and worse
 
 
@@ -96,7 +98,7 @@ def test_hints_come_in_stages(exercise):
 def test_nine_in_ten_mutants_are_caught(lab, save):
     """Mutants that merely crash are too easy, so they are left out of the count."""
     total, crashes, survivors = 0, 0, []
-    for exercise in (e for e in COURSE.exercises.values() if e.lab == lab):
+    for exercise in (e for e in EXERCISES.values() if e.lab == lab):
         for change, source in mutants(solution_text(exercise)):
             total += 1
             path = save(exercise, source)

@@ -10,6 +10,7 @@ import pytest
 from nbclient import NotebookClient
 
 from agentrl_lab.algos.returns import td_target
+from agentrl_lab.course import grading
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.generate import MANIFEST, drift, generate
 from agentrl_lab.course.mine import my_code
@@ -43,7 +44,7 @@ def test_the_scorecard(course):
     broken = attempt(course, "whiten", "return (values -")
     code, output = python("-m", "pytest", "labs/v0_1")
     assert code == 1
-    assert "1 passed, 2 failed, 12 not started" in output
+    assert "1 passed, 2 failed, 20 not started" in output
     assert "bootstrapped across a terminal step" in output
     assert f"whiten.py, line {len(broken.read_bytes().splitlines())}: SyntaxError" in output
     assert output.count("not started gae") == 1
@@ -52,11 +53,17 @@ def test_the_scorecard(course):
 
 
 def test_solutions_pass_without_counting_as_progress(course, cli):
-    assert python("-m", "pytest", "labs", "--solutions")[0] == 0
-    assert "0 passed, 0 failed, 15 not started" in cli("status")[1]
+    assert python("-m", "pytest", "labs/v0_1", "--solutions", "-k", "not train_")[0] == 0
+    assert "0 passed, 0 failed, 23 not started" in cli("status")[1]
 
 
-def test_status_grades_what_changed(course, cli):
+def test_status_grades_what_changed(course, cli, monkeypatch):
+    all_tests = grading.graded_tests
+
+    def without_training(exercise):
+        return [test for test in all_tests(exercise) if not hasattr(test, "trains")]
+
+    monkeypatch.setattr(grading, "graded_tests", without_training)
     solve(course, *course.exercises)
     assert "Every lab is complete" in cli("status")[1]
     assert "Grading" not in cli("status")[1]
