@@ -56,16 +56,12 @@ def dpo_update(
 
 
 def train_dpo(
-    model: Any,
-    tokenizer: Any,
-    pairs: list[Pair],
-    log: Callable[[float], None],
-    steps: int = 120,
-    lr: float = 1.5e-3,
+    model: Any, tokenizer: Any, pairs: list[Pair], log: Callable[[float], None], steps: int = 120
 ) -> None:
     """Stage 4. Train on 24 random pairs in each step with β = 0.3, and give `log` each loss.
 
-    The reference is the model as it was given, and never changes. Use Adam, with a learning rate
-    that falls in a straight line from `lr` towards 0.
+    The reference is the model as it was given, and never changes. Use Adam, with learning rates
+    that fall in a straight line towards 0: from 0.01 for `model.get_input_embeddings().weight`,
+    and from 0.001 for all other weights.
     """
     raise NotImplementedError  # Replace this line with your code.

@@ -90,8 +90,9 @@ dpo_update:
 train_dpo:
   - This is train_sft with other data, and one more model.
   - reference = model would be the same object, and would train too. Use copy.deepcopy, once.
-  - In each step, set the rate to lr * (1 - step / steps), call pair_rows on 24 random pairs, and give
-    log the result of dpo_update.
+  - Give Adam a list of two dicts, each with "params" and "lr". LinearLR(optimizer, 1.0, 0.0, steps)
+    lowers both rates. In each step, call pair_rows on 24 random pairs, give log the result of
+    dpo_update, and call the schedule's step.
 sample_groups:
   - Make a list that holds each prompt size times in a row, and call generate once.
   - The prompt is tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]. The

@@ -59,6 +59,9 @@ draw_loop(
 # You can check your first step by hand. There $\pi = \pi_\text{ref}$, so both rewards are 0, and the first term
 # is $-\log \sigma(0) = 0.693$.
 #
+# The last stage gives the embedding table a higher learning rate than the other weights. In this tiny model that table also chooses the output words, and with one
+# rate for everything, the win rate barely reaches its goal.
+#
 # Write [`build_dpo.py`](../labs/v0_3/build_dpo.py). The last check trains for about a minute.
 
 # %%

@@ -76,21 +76,20 @@ def dpo_update(
 
 
 def train_dpo(
-    model: Any,
-    tokenizer: Any,
-    pairs: list[Pair],
-    log: Callable[[float], None],
-    steps: int = 120,
-    lr: float = 1.5e-3,
+    model: Any, tokenizer: Any, pairs: list[Pair], log: Callable[[float], None], steps: int = 120
 ) -> None:
     """Stage 4. Train on 24 random pairs in each step with β = 0.3, and give `log` each loss.
 
-    The reference is the model as it was given, and never changes. Use Adam, with a learning rate
-    that falls in a straight line from `lr` towards 0.
+    The reference is the model as it was given, and never changes. Use Adam, with learning rates
+    that fall in a straight line towards 0: from 0.01 for `model.get_input_embeddings().weight`,
+    and from 0.001 for all other weights.
     """
     reference = copy.deepcopy(model)
-    optimizer = torch.optim.Adam(model.parameters(), lr)
-    for step in range(steps):
-        optimizer.param_groups[0]["lr"] = lr * (1 - step / steps)
+    table = model.get_input_embeddings().weight
+    others = [weight for weight in model.parameters() if weight is not table]
+    optimizer = torch.optim.Adam([{"params": [table], "lr": 0.01}, {"params": others, "lr": 0.001}])
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=steps)
+    for _ in range(steps):
         chosen, rejected = pair_rows(tokenizer, random.sample(pairs, 24))
         log(dpo_update(model, reference, optimizer, chosen, rejected, beta=0.3))
+        schedule.step()
