@@ -97,8 +97,8 @@ curve = lesson.build(train_reinforce)
 plot_build(curve, lesson.train("cartpole-reinforce"), "return")
 
 # %% [markdown]
-# Both solve the task. The curves show training episodes, whose actions are sampled, so they stay below the
-# held-out figure, which takes the likeliest action. The two loops use different batch sizes, so compare
+# Both solve the task. The curves show training episodes, whose actions are sampled, so they can stay below the
+# held-out figure, which takes the likeliest action. The two loops have different settings, so compare
 # the shapes of the curves and not their speeds.
 #
 # ## Build 2: PPO
@@ -163,7 +163,7 @@ curve = lesson.build(train_ppo)
 plot_build(curve, lesson.train("cartpole-ppo"), "return")
 
 # %% [markdown]
-# The library plays many copies of the environment at once, which makes it quicker. The algorithm is the same: a
+# The library's steps hold fewer actions than the build's, so it takes more of them. It plays many copies of the environment at once, which makes it quicker. The algorithm is the same: a
 # test of the library checks that its gradient equals the build's on the same batch.
 #
 # ## Summary

@@ -96,7 +96,7 @@ for prompt, reply in zip(prompts, replies, strict=True):
     print("same:", reply == without_a_cache(prompt, 56), repr(tokenizer.decode(reply)))
 
 # %% [markdown]
-# It must. Padding and a cache change the cost, and should change nothing else. RL depends on this, because the update
+# It must. (The answers are this model's guesses, and both are wrong.) Padding and a cache change the cost, and should change nothing else. RL depends on this, because the update
 # scores the sampled tokens with no cache and with other padding.
 #
 # ## Build 2: supervised fine-tuning

@@ -81,7 +81,7 @@ curve = lesson.build(train_dpo)
 plot_build(curve, lesson.train("dpo"), "loss", smooth=10)
 
 # %% [markdown]
-# The loss is noisy and falls only a little, because some labels are wrong and the SFT term cannot reach 0. The win rate
+# The build's loss first rises, because its first steps are large and it has no warm-up. In the end both losses have fallen only a little, because some labels are wrong and the SFT term cannot reach 0. The win rate
 # is what shows that the stories improved. The library's recipe uses another optimiser, Muon, and larger batches.
 #
 # ## Build 2: GRPO
@@ -122,7 +122,7 @@ lesson.check("sample_groups")
 lesson.check("row_advantages")
 
 # %% [markdown]
-# **Predict:** below are an easy sum and a hard one. If all four replies to the easy one are right, what are their advantages?
+# **Predict:** below are four replies to each of two sums. If all four replies to one sum are wrong, what are their advantages?
 
 # %%
 torch.manual_seed(0)
@@ -137,7 +137,7 @@ for (ids, written), reward, advantage in zip(rows, rewards, advantages, strict=T
 
 # %% [markdown]
 # A group whose rewards are all equal has advantages of 0, and teaches nothing. A baseline taken over both groups would
-# instead reward every reply to the easy question, only because the question was easy.
+# instead punish every reply to the first question, although none of them is worse than another.
 
 # %%
 lesson.check("grpo_update")

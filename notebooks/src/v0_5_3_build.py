@@ -66,7 +66,8 @@ with torch.no_grad():
         print(f"{name:19}{mask.sum():5d} tokens, with a total -log probability of {surprise:.0f}")
 
 # %% [markdown]
-# @@MASK@@
+# The tokens that the model only reads are few, but they would make up nine tenths of an unmasked loss. The model cannot predict a tool's result, and
+# was never trained to. Without the mask, the update would mostly teach it to guess results.
 #
 # ## Write it
 #
