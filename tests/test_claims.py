@@ -11,9 +11,11 @@ import torch
 
 from agentrl_lab.algos.estimators import ESTIMATORS
 from agentrl_lab.base.trainer import derive_seed, measure
+from agentrl_lab.course.svamp import describe, study
 from agentrl_lab.rewards import register_reward
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.doctor import diagnose
+from agentrl_lab.runs.statistics import paired_gain
 from agentrl_lab.train import compare, evaluate, train
 from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
@@ -287,3 +289,19 @@ def test_granite_calls_the_calculator_untrained():
     print(figures)
     assert figures["tool_calls"] >= 1 and figures["tool_errors/malformed"] == 0
     assert figures["tool_errors"] < 0.2 * figures["tool_calls"]
+
+
+def test_granite_learns_svamp(tmp_path, svamp, gsm8k):
+    results = study(svamp, tmp_path, gsm8k / "test.jsonl")
+    print(describe(results))
+    before, after = (results["scores"][f"svamp/{s}"]["lenient"] for s in ("before", "after"))
+    gain, margin = paired_gain(before, after, results["stories"])
+    assert len(after) >= 200 and gain > max(0.1, margin)
+    assert results["peak_memory"] < 12e9
+
+
+def test_a_real_model_gets_a_gradient_from_svamp(tmp_path, svamp):
+    keys = {"model": SMALL, "data.train": svamp, "steps": 2, "eval.limit": 4}
+    run = train("rlvr", keys, out=tmp_path)
+    print("gradient norms:", run.curve("grad_norm")[1])
+    assert max(run.curve("grad_norm")[1]) > 0

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
-from transformers import GPT2Config, GPT2LMHeadModel
 
 from agentrl_lab.course.builds import GOALS, held_out_score, run_build
 from agentrl_lab.course.expect import require
@@ -19,6 +18,8 @@ CARTPOLE_TRIES = 3  # a correct loop has an unlucky run now and then
 
 def toy_model(seed: int = 0) -> Any:
     """A random language model of 16 tokens. Its positions are absolute, so a wrong one shows."""
+    from transformers import GPT2Config, GPT2LMHeadModel  # slow, and the first lab needs neither
+
     torch.manual_seed(seed)
     sizes = {"vocab_size": 16, "n_positions": 64, "n_embd": 16, "n_layer": 1, "n_head": 2}
     dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)

@@ -72,7 +72,8 @@ def update_copy(root: Path) -> list[str]:
     if not (incoming := sorted(name for name in old | new if old.get(name) != new.get(name))):
         return ["This copy matches the installed package. For a newer course, first upgrade that."]
 
-    mine, written, gone = {}, {}, []
+    mine, gone = {}, []
+    written: dict[str, bytes] = {}
     for name in incoming:
         (original, *cells), fresh_digest = old.get(name, [""]), new.get(name, [""])[0]
         content = (root / name).read_bytes() if (root / name).is_file() else None

@@ -103,7 +103,7 @@ def sheet_as_text(content: bytes, name: str, tally: Tally) -> str:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_file_size(sum(part.file_size for part in archive.infolist()), name)
         book = pandas.ExcelFile(io.BytesIO(content), engine="openpyxl")
-        sheet = book.parse(header=None, dtype=str, keep_default_na=False)
+        sheet = pandas.read_excel(book, header=None, dtype=str, keep_default_na=False)
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
         raise UserError(
             f"{name} is not a readable workbook. Save it as 'CSV UTF-8'. {error}"

@@ -80,22 +80,18 @@ WRONG = {
         (LABELS, f"{LABELS}.float()", "torch.long"),
     ],
     "sft_loss": [
-        ("total / n_tokens", "total / learned.sum()", "micro-batch's own mean"),
+        ("total / n_tokens", "total / (labels[:, 1:] != IGNORE).sum()", "micro-batch's own mean"),
         ("total / n_tokens", "total", "did not divide"),
         (', reduction="sum"', "", "divided twice"),
         (
-            "targets = labels[:, 1:]",
-            "targets, logits = labels, torch.cat([logits, logits[:, :1]], 1)",
+            "[:, :-1].flatten(0, 1), labels[:, 1:]",
+            ".flatten(0, 1), labels",
             "did not shift",
         ),
         ("logits[:, :-1]", "logits[:, 1:]", "same end"),
         ("logits[:, :-1]", "logits.softmax(-1)[:, :-1]", "softmax before cross_entropy"),
-        (
-            "learned = targets != IGNORE",
-            "targets = targets.clamp(min=0)\n    learned = targets != IGNORE",
-            "did not mask out",
-        ),
-        ('reduction="sum"\n    )', 'reduction="mean"\n    ) * learned.sum()', "mean of no tokens"),
+        ("labels[:, 1:]", "labels[:, 1:].clamp(min=0)", "did not mask out"),
+        ('"sum"\n    )', '"mean"\n    ) * (labels[:, 1:] != IGNORE).sum()', "mean of no tokens"),
         ("total / n_tokens", "total.item() / n_tokens", "no gradient"),
     ],
     "bradley_terry_loss": [

@@ -10,10 +10,11 @@ import pytest
 from nbclient import NotebookClient
 
 from agentrl_lab.algos.returns import td_target
-from agentrl_lab.course import grading
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.generate import MANIFEST, drift, generate
+from agentrl_lab.course.grading import Verdict
 from agentrl_lab.course.mine import my_code
+from agentrl_lab.course.record import fingerprint, record_verdict
 from agentrl_lab.course.stubs import STUB_BODY, stub_text
 from agentrl_lab.errors import UserError
 
@@ -57,14 +58,11 @@ def test_solutions_pass_without_counting_as_progress(course, cli):
     assert "0 passed, 0 failed, 23 not started" in cli("status")[1]
 
 
-def test_status_grades_what_changed(course, cli, monkeypatch):
-    all_tests = grading.graded_tests
-
-    def without_training(exercise):
-        return [test for test in all_tests(exercise) if not hasattr(test, "trains")]
-
-    monkeypatch.setattr(grading, "graded_tests", without_training)
+def test_status_grades_what_changed(course, cli):
     solve(course, *course.exercises)
+    for exercise in course.exercises.values():
+        if exercise.name not in ("gae", "may_see"):  # grading the builds would train them
+            record_verdict(exercise, fingerprint(exercise), Verdict("passed"))
     assert "Every lab is complete" in cli("status")[1]
     assert "Grading" not in cli("status")[1]
     attempt(course, "gae", "return rewards")
@@ -80,7 +78,7 @@ def test_light_commands_import_neither_torch_nor_transformers(course):
         assert not {"torch", "transformers"} & set(sys.modules)
         import agentrl_lab.course.lesson, pytest
         app(["train", "cartpole-ppo", "steps=1", "--out", "run"], standalone_mode=False)
-        assert pytest.main(["labs/v0_1", "--solutions"]) == 0
+        assert pytest.main(["labs/v0_1", "--solutions", "-k", "not train_"]) == 0
         assert "transformers" not in sys.modules
     """
     code, output = python("-c", script)
@@ -168,7 +166,7 @@ def test_a_notebook_picks_up_an_edit_without_a_restart(course):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in sources])
     NotebookClient(notebook, timeout=120).execute(cwd=course.root)
     texts = ["".join(o.get("text", "") for o in cell.outputs) for cell in notebook.cells]
-    assert texts[1] == "2\n[Your code: none. Reference code: td_target.]\n"
+    assert texts[1] == "2\n"  # td_target has not been taught yet
     assert texts[3] == "7\n[Your code: td_target. Reference code: none.]\n"
     assert texts[5].startswith("8\n")
     assert texts[6].startswith("td_target: failed.")

@@ -14,14 +14,17 @@ from tests.practice import letters
 pytestmark = pytest.mark.usefixtures("no_charts")
 FEW = {"steps": 1, "eval.limit": 2}
 OFFLINE = FEW | {"batch_size": 2}
+PAIRS = OFFLINE | {
+    "data.train": [{"prompt": f"Say {n}.", "chosen": f"{n}", "rejected": "no"} for n in range(30)]
+}
 RL = FEW | {"rollout.prompts": 1, "rollout.samples": 3, "rollout.max_new_tokens": 16}
 PAID = RL | {"reward": letters}
 RUNS = {
     "reinforce": ("cartpole-reinforce", FEW),
     "ppo": ("cartpole-ppo", FEW),
     "sft": ("sft", OFFLINE | {"optim.name": "muon"}),
-    "reward model": ("reward-model", OFFLINE),
-    "dpo with LoRA": ("dpo", OFFLINE | {"lora.rank": 2, "eval.max_new_tokens": 4}),
+    "reward model": ("reward-model", PAIRS),
+    "dpo with LoRA": ("dpo", PAIRS | {"lora.rank": 2, "eval.max_new_tokens": 4}),
     "grpo": ("rlvr", PAID | {"algo.kl_coef": 0.1, "algo.epochs": 2, "rollout.top_p": 0.9}),
     "a critic and a reward model": ("rlhf-ppo", RL | {"algo.minibatches": 1}),
     "tools": ("calculator", PAID | {"algo.credit": "turn", "rollout.precision": "bfloat16"}),

@@ -173,14 +173,15 @@ def test_other_errors_are_not_blamed_on_memory_or_the_disk(monkeypatch):
 def test_a_loss_that_is_not_finite_reaches_no_checkpoint(monkeypatch, results, optimiser, spoil):
     keys = {"model": "start", "data.train": "sums.jsonl", "steps": 3, "batch_size": 2}
     keys |= {"optim.name": optimiser, "checkpoint.every": 1}
-    whole = train("sft", keys, out="whole")
+    pending = [torch.nan]
 
-    def spoiled(*args):
+    def spoiled_once(*args):
         loss = sft_loss.__wrapped__(*args)
-        return spoil(loss, torch.nan) if Run(Path("parts")).metrics else loss
+        return spoil(loss, pending.pop()) if pending and Run(Path("parts")).metrics else loss
 
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="step 2 is not finite"):
-        patch.setitem(stand_ins, "sft_loss", spoiled)
+    monkeypatch.setitem(stand_ins, "sft_loss", spoiled_once)
+    whole = train("sft", keys, out="whole")
+    with pytest.raises(UserError, match="step 2 is not finite"):
         train("sft", keys, out="parts")
     assert results(train("sft", keys, out="parts", resume=True).path) == results(whole.path)
 
