@@ -36,7 +36,7 @@ def test_idle_groups_are_replaced(sample_useful_groups):
     expect(mean, 18 / 32, "the mean reward", kept)
 
 
-def test_it_gives_up_after_four_rounds(sample_useful_groups):
+def test_sampling_gives_up_after_four_rounds(sample_useful_groups):
     texts = []
     got = sample_useful_groups(*pretrained(), TASKS, lambda text, _: texts.append(text) or 1, 1)
     require(tuple(got) == ([], [], 1), "With only idle groups, return [], [] and the mean.")
