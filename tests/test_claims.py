@@ -301,7 +301,7 @@ def test_granite_learns_svamp(tmp_path, svamp, gsm8k):
 
 
 def test_a_real_model_gets_a_gradient_from_svamp(tmp_path, svamp):
-    keys = {"model": SMALL, "data.train": svamp, "steps": 2, "eval.limit": 4}
+    keys = {"model": SMALL, "data.train": svamp, "steps": 8, "eval.limit": 4}
     run = train("rlvr", keys, out=tmp_path)
     print("gradient norms:", run.curve("grad_norm")[1])
     assert max(run.curve("grad_norm")[1]) > 0

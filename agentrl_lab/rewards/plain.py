@@ -48,7 +48,7 @@ SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty""".split()
 
-# Before a number there may be words, or the working that led to it.
+# Before a number there may be words, and the working that led to it.
 LEAD = re.compile(r"(?:[a-z][a-z ,.'’-]*[ :=])? ?(?:≈|\\approx)? ?")
 WORKING = re.compile(r"[\d(][\d .,()]*(?:[-+*/×÷x]|\\times|\\cdot)(?:[^a-z=]|\\times|\\cdot)*= ?")
 # After it there may be units and prose. These parts are dropped, since their digits are harmless.
@@ -109,8 +109,8 @@ def lone_number(text: str, in_prose: bool) -> Fraction | None:
     text = in_english(text).lower()
     if text in COUNTING:
         return Fraction(COUNTING.index(text))
-    if in_prose and (working := WORKING.match(text)):
-        text = text[working.end() :]
+    if in_prose and (working := WORKING.search(text)) and LEAD.fullmatch(text, 0, working.start()):
+        text = text[: working.start()] + text[working.end() :]
     number = NUMBER.search(text)
     if not number or (value := _value(number)) is None:
         return None
