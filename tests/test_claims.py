@@ -269,7 +269,7 @@ def test_wolves_unlearn_random_lies(tmp_path):
 
 def test_nim_by_self_play(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[1])
-    over_seeds(tmp_path, "examples/nim/nim.yaml", 3, {"steps": 200})
+    over_seeds(tmp_path, "examples/nim/nim.yaml", 3, {"steps": 300})
     best_move_rate = runpy.run_path("examples/nim/best_moves.py")["best_move_rate"]
     show("best moves", rates := [best_move_rate(tmp_path / str(seed)) for seed in range(3)])
     assert min(rates) >= 0.95

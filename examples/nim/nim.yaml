@@ -7,7 +7,7 @@
 # positions that were trained on. So this shows a game being solved, and not generalisation.
 trainer: rl
 env: examples/nim/nim.py
-steps: 200
+steps: 300
 data:
   train: examples/nim/train.csv
   eval: examples/nim/test.csv
@@ -20,7 +20,8 @@ rollout:
   store_every: 50
 algo:
   # With less, the model settles on a move for the large piles before the small ones are learned.
-  entropy_coef: 0.3
+  # At 0.6 it never learns the large piles.
+  entropy_coef: 0.4
 optim:
   lr: 3.0e-4
   schedule: linear
