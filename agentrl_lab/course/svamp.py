@@ -47,7 +47,9 @@ def study(svamp: str | Path, out: Path, gsm8k: str | Path | None = None) -> dict
         played[f"{name}/before"] = play(MODEL, keys, out / f"{name}-before.json")
         played[f"{name}/after"] = play(run.path, keys, out / f"{name}-after.json")
     results = {
-        "curves": {name: [round(v, 3) for v in run.curve(name)[1]] for name in CURVES},
+        "curves": {
+            name: [[round(v, 3) for v in axis] for axis in run.curve(name)] for name in CURVES
+        },
         "peak_memory": run.summary["peak_memory"],
         "stories": [episode["task"]["info"]["story"] for episode in played["svamp/before"]],
         "scores": {name: _scores(episodes) for name, episodes in played.items()},
