@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from agentrl_lab.course.svamp_split import split_by_story
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.statistics import paired_gain
-from agentrl_lab.tasks.svamp import split_by_story
 from agentrl_lab.train import evaluate, train
 from agentrl_lab.utils.files import write_text
 

@@ -52,7 +52,7 @@ def test_a_worker_killed_mid_step_costs_no_episode(cluster):
     import ray
 
     trainer = new_trainer("calculator", cluster | {"rollout.prompts": 4})
-    engine = trainer.rollouts.replica
+    engine = trainer.sampler.replica
     try:
         undisturbed, _ = trainer.sampler.for_step(1)
         where = [ask(w, lambda: ray.get_runtime_context().get_node_id()) for w in engine.workers]

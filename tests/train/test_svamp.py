@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agentrl_lab.course import svamp as study
+from agentrl_lab.course.svamp_split import split_by_story
 from agentrl_lab.data import Task
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import Attempt
 from agentrl_lab.runs.statistics import paired_gain
-from agentrl_lab.tasks.svamp import calculated_answer, split_by_story
+from agentrl_lab.tasks.svamp import calculated_answer
 from agentrl_lab.train.resolve import RECIPES, load_config
 
 
