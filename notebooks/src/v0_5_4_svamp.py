@@ -79,6 +79,9 @@ print(describe(results))
 #
 # The strict gain is more than three times as large, and most of it is format. With the other prompt, the untrained model scores about the same, so our prompt did not hold it back.
 #
+# The last two lines test **transfer**, on GSM8K (Cobbe et al., 2021), whose problems take several steps. The strict score rises by 12 points, which looks like success.
+# But the lenient score falls by 5, which is within the noise. Only the format carried over.
+#
 # ## What changed in the replies
 #
 # These are the first test problem that training mended, the first that it broke, and the first that stayed wrong.
