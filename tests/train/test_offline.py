@@ -16,6 +16,7 @@ from agentrl_lab.train.resolve import load_config
 
 each_recipe = pytest.mark.parametrize("recipe", ["sft", "reward-model", "dpo"])
 DISTILGPT2 = pytest.param("distilbert/distilgpt2", marks=pytest.mark.slow)
+EXACT = {"precision": "float32"}  # `auto` may choose bfloat16, which rounds more than we allow here
 
 
 @pytest.fixture(params=["tiny", "gpt2", DISTILGPT2])
@@ -26,7 +27,7 @@ def model(request, bare_gpt2):
 @pytest.fixture
 def build(model, own_files):
     def trainer(recipe, keys=None, say=lambda text: None):
-        keys = {"model": model, "data.train": own_files[recipe]} | (keys or {})
+        keys = {"model": model, "data.train": own_files[recipe]} | EXACT | (keys or {})
         return build_trainer(load_config(recipe, keys), say)
 
     return trainer
@@ -160,7 +161,7 @@ def test_a_run_that_goes_on_ends_as_if_it_never_stopped(own_files, recipe, keys,
 
 @pytest.mark.parametrize("keys", [{}, {"lora.rank": 2}], ids=str)
 def test_rlhf_with_a_reward_model_of_another_family(model, keys, tmp_path):
-    keys = keys | {"model": model, "steps": 2, "eval.limit": 2, "rollout.prompts": 2}
+    keys = keys | EXACT | {"model": model, "steps": 2, "eval.limit": 2, "rollout.prompts": 2}
     run = train("rlhf-ppo", keys | {"rollout.max_new_tokens": 6}, out=tmp_path)
     assert run.metrics[0]["kl"] == pytest.approx(0, abs=1e-3)
     assert all(row["sampler_gap"] < 1e-3 < row["grad_norm"] for row in run.metrics)

@@ -71,7 +71,8 @@ class Lean:
     def rotations(self, n_positions: int) -> Tensor:
         """(positions, 2, 1, size): the cosines and signed sines that RoPE turns each one by."""
         positions = torch.arange(n_positions, device=self.device)[None]
-        cos, sin = (part[0] for part in self.trunk.rotary_emb(self._table.weight, positions))
+        like = self._table.weight.detach()  # only its type and device are read
+        cos, sin = (part[0] for part in self.trunk.rotary_emb(like, positions))
         sin = torch.cat([-sin[:, : self.size // 2], sin[:, self.size // 2 :]], dim=-1)
         return torch.stack([cos, sin], dim=1)[:, :, None].to(self.dtype)
 
