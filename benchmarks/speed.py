@@ -24,7 +24,7 @@ Result = dict[str, float]
 # For each work: its script, the option that it needs, the model's width, and its title.
 WORK = {
     "grpo": ("grpo.py", "gsm8k", 576, "GRPO step, SmolLM2-135M-Instruct, 2 × 8 × 32 tokens; TRL"),
-    "svamp": ("grpo.py", "svamp", 1024, "Step of svamp, Granite with a tool, 2 × 8; TRL"),
+    "svamp": ("grpo.py", "svamp", 1024, "Step of svamp, Granite with a tool, 2 × 16; TRL"),
     "sft": ("offline.py", "gsm8k", 576, "SFT step, SmolLM2-135M-Instruct, 8 chats; TRL"),
     "dpo": ("offline.py", "gsm8k", 576, "DPO step, SmolLM2-135M-Instruct, 4 pairs; TRL"),
     "rlvr": ("grpo.py", None, 128, "Step of rlvr, tiny model, 8 × 8; TRL"),
