@@ -58,7 +58,7 @@ for axes, name in zip(
     axes.set(title="recorded", xlabel="training step", ylabel=name, ylim=(0, None))
 
 # %% [markdown]
-# It rises, from 1 group in 8 to about 3 in 4. The accuracy curve is jagged because each step has only 8 problems, and some are harder than others.
+# The share of idle groups rises, from 1 group in 8 to about 3 in 4. The accuracy curve is jagged because each step has only 8 problems, and some are harder than others.
 # The entropy falls almost to 0 within 15 steps. From then on, the 16 episodes of a problem are mostly the same, whether right or wrong.
 # So most of the learning happens early, and the later steps have few groups to learn from.
 #
@@ -74,10 +74,10 @@ print(f"{changes.count(1)} mended, {changes.count(-1)} broken, {changes.count(0)
 print(describe(results))
 
 # %% [markdown]
-# Read the third line. With the lenient reader, accuracy rises from 48.8% to 63.8%. The ± is a 95% interval, and it stays well above 0.
+# Read the line `svamp/before lenient` first: accuracy rises from 48.8% to 63.8%. The ± is a 95% interval, and it stays well above 0.
 # Problems of one story tend to be right or wrong together, so they are less evidence than unrelated problems. The interval **by story** allows for that, and is wider.
 #
-# The strict gain is more than three times as large, and most of it is format. With the other prompt, the untrained model scores about the same, so our prompt did not hold it back.
+# The strict gain is more than three times as large, and most of it is format. With the other prompt (`free wording`), the untrained model's lenient score is about the same, so our prompt did not hold it back.
 #
 # The last two lines test **transfer**, on GSM8K (Cobbe et al., 2021), whose problems take several steps. The strict score rises by 12 points, which looks like success.
 # But the lenient score falls by 5, which is within the noise. Only the format carried over.
@@ -98,7 +98,7 @@ for example in results["examples"]:
 # %% [markdown]
 # Each reply has three parts: the tool call, the calculator's result, and the answer.
 #
-# In the first problem, training mended the choice of operation. The other two show its cost. The trained model nearly always combines just two numbers,
+# In the first problem, training mended which numbers are divided. The other two show its limit. The trained model nearly always combines just two numbers,
 # even where the problem needs three. It also ends each call with a stray full stop, which the reward neither pays for nor punishes.
 #
 # ## Run it yourself
