@@ -56,6 +56,8 @@ def unexpressed(
 ) -> dict[str, str]:
     """Each setting that must be refused, with the reason."""
     values, why = flatten(config.model_dump()), REASONS | dict(reasons)
+    if config.chosen_algo.correction == "none":
+        expressed = {*expressed, "algo.correction", "algo.correction_low", "algo.correction_high"}
     refused = {
         key: f"{why.get(key, 'the export cannot pass it on')}. Set {key}={_typed(field.default)}"
         for key, field in known_keys(type(config))

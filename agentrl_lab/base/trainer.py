@@ -1,6 +1,8 @@
 """What a training loop must offer for the driver to run, checkpoint and report it."""
 
+import statistics
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -73,6 +75,11 @@ def measure(trainer: Trainer) -> Outcome:
     if trainer.metric not in outcome.metrics:
         raise UserError(f"Nothing logs '{trainer.metric}'. There is: {', '.join(outcome.metrics)}.")
     return replace(outcome, n_cases=outcome.n_cases or trainer.n_eval)
+
+
+def spread(metric: str, cases: Sequence[float]) -> dict[str, float]:
+    """For a figure whose cases are not stored: what the report needs to test it against chance."""
+    return {f"{metric}_std": statistics.stdev(cases)} if len(cases) > 1 else {}
 
 
 def derive_seed(*parts: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from agentrl_lab.base.trainer import Outcome, Trainer, derive_seed
+from agentrl_lab.base.trainer import Outcome, Trainer, derive_seed, spread
 from agentrl_lab.classic.agent import Agent
 from agentrl_lab.classic.experience import Runner, make_envs, new_agent, play_episodes
 from agentrl_lab.classic.ppo import ppo_step
@@ -48,7 +48,8 @@ class GymTrainer(Trainer):
         envs = make_envs(self.config.env, self.n_eval)
         episodes = play_episodes(envs, self.agent, EVAL_SEED, greedy=True)
         envs.close()
-        return Outcome({self.metric: sum(e.rewards.sum().item() for e in episodes) / self.n_eval})
+        returns = [episode.rewards.sum().item() for episode in episodes]
+        return Outcome({self.metric: sum(returns) / self.n_eval} | spread(self.metric, returns))
 
     def history(self, step: int) -> list[torch.Tensor]:
         """PPO's episodes span steps. An environment cannot be saved, but its actions can."""

@@ -5,9 +5,32 @@ import os
 import sys
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message
+
+OPENAI = "https://api.openai.com"
+KEY, KEY_IS_FOR = "AGENTRL_LAB_API_KEY", "AGENTRL_LAB_API_URL"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+HEADERS = ("host", "authorization", "accept", "content-", "user-agent", "connection")
+
+
+def key_variable(url: str) -> str | None:
+    """The variable whose key this address may have. A config names the address, and may be someone
+    else's, so only the user's own variables decide."""
+    address, trusted = urlsplit(url), os.environ.get(KEY_IS_FOR)
+    if address[:2] == urlsplit(OPENAI)[:2]:
+        return "OPENAI_API_KEY"
+    is_trusted = address[:2] == urlsplit(trusted)[:2] if trusted else address.hostname in LOOPBACK
+    return KEY if is_trusted else None
+
+
+async def _without_openai_headers(request: Any) -> None:
+    """The client adds the user's organisation, project and own headers, which are OpenAI's."""
+    for name in list(request.headers):
+        if not name.lower().startswith(HEADERS):
+            del request.headers[name]
 
 
 class EndpointFailed(Exception):
@@ -34,15 +57,21 @@ class Endpoint:
             raise UserError(
                 f"'{url}' is not an endpoint's address, such as http://127.0.0.1:8000/v1."
             )
-        key = os.environ.get("OPENAI_API_KEY")
-        # A config may be someone else's, so the user must see where their key goes.
-        print(f"Calling {url!a}{' with your OPENAI_API_KEY' if key else ''}.", file=sys.stderr)
         try:
+            variable = key_variable(url)
+            key = os.environ.get(variable) if variable else None
+            hooks = [] if variable == "OPENAI_API_KEY" else [_without_openai_headers]
             self._client = openai.AsyncOpenAI(
-                base_url=url, api_key=key or "none", timeout=timeout, max_retries=retries
+                base_url=url,
+                api_key=key or "none",
+                default_headers={"Authorization": f"Bearer {key or 'none'}"},
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": hooks}),
+                timeout=timeout,
+                max_retries=retries,
             )
-        except httpx2.InvalidURL as error:
+        except (httpx2.InvalidURL, ValueError) as error:
             raise UserError(f"{url} is not a valid address: {error}") from error
+        print(f"Calling {url!a}{f' with your {variable}' if key else ''}.", file=sys.stderr)
         self.url, self._slots = url, asyncio.Semaphore(concurrency)
         self._request: dict[str, Any] = {"model": model, "max_tokens": max_tokens}
         if temperature is not None:
@@ -67,7 +96,8 @@ class Endpoint:
             # Every later request would fail in the same way.
             raise UserError(
                 f"{self.url} answered {error.status_code}: {error.message!r:.200} "
-                "Check the address, the model's name and OPENAI_API_KEY."
+                f"Check the address, the model's name and the key. OPENAI_API_KEY goes only to "
+                f"{OPENAI}. For another host, set {KEY}, and {KEY_IS_FOR} to its address."
             ) from error
         except openai.OpenAIError as error:
             raise EndpointFailed(f"{self.url} failed: {str(error)!r:.200}") from error

@@ -1,6 +1,6 @@
 """Turning replies into numbers: answer grading and reward functions."""
 
-from agentrl_lab.rewards import shaping  # noqa: F401  (importing registers its rewards)
+from agentrl_lab.rewards import gym, shaping  # noqa: F401  (importing registers their rewards)
 from agentrl_lab.rewards.answers import grade_answer
 from agentrl_lab.rewards.registry import Attempt, NoReward, register_reward
 

@@ -15,6 +15,8 @@ from agentrl_lab.utils.plugins import describe_users_failure
 from agentrl_lab.utils.settings import Settings
 from agentrl_lab.utils.waiting import in_thread, settled, wait_for_all
 
+GRACE = 60.0  # seconds
+
 
 class ScoringSettings(Settings):
     concurrency: int = Field(default=32, ge=1)
@@ -48,6 +50,7 @@ class RewardCaller:
     def __init__(self, settings: ScoringSettings) -> None:
         self.settings = settings
         self._slots, self._in_order = asyncio.Semaphore(settings.concurrency), asyncio.Lock()
+        self._running: asyncio.Future[Any] | None = None
 
     def call(self, reward: Reward, attempt: Attempt) -> Awaitable[Scored]:
         """By default a plain function runs at once, on this thread and outside any event loop."""
@@ -67,11 +70,15 @@ class RewardCaller:
         try:
             # The clock starts once there is a slot, so that waiting does not count against a call.
             queue = self._in_order if is_plain and not self.settings.threads else self._slots
-            async with queue, asyncio.timeout(limit):
-                with _blaming(reward, attempt):
-                    if is_plain:
-                        begun = await in_thread(lambda: _without_exit(reward, attempt))
-                    result = await settled(begun if is_plain or begun else reward(attempt))
+            async with queue:
+                if queue is self._in_order:
+                    await self._wait_for_a_late_call()
+                async with asyncio.timeout(limit):
+                    with _blaming(reward, attempt):
+                        if is_plain:
+                            self._running = in_thread(lambda: _without_exit(reward, attempt))
+                            begun = await asyncio.shield(self._running)
+                        result = await settled(begun if is_plain or begun else reward(attempt))
         except NoReward as cause:
             return Scored(failure=str(cause))
         except TimeoutError:
@@ -80,6 +87,14 @@ class RewardCaller:
                 raise UserError(f"{late} Raise that, or set scoring.on_timeout=drop.") from None
             return Scored(failure=late)
         return _checked(result, reward, attempt)
+
+    async def _wait_for_a_late_call(self) -> None:
+        """A thread cannot be stopped, and a function that is not thread-safe must run alone."""
+        if self._running and (await asyncio.wait([self._running], timeout=GRACE))[1]:
+            raise UserError(
+                f"A reward call is still running {GRACE:g} s after scoring.timeout, and cannot be "
+                "stopped. If others may run beside it, set scoring.threads=true."
+            )
 
 
 def total_reward(reward: Reward, attempt: Attempt) -> float:

@@ -8,8 +8,7 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.data.values import unpack
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message
-from agentrl_lab.rewards.registry import Attempt, Reward, is_finite_number, register_reward
-from agentrl_lab.rewards.shaping import formatted_answer
+from agentrl_lab.rewards.registry import Attempt, Reward, is_finite_number
 from agentrl_lab.tools.reading import split_calls
 from agentrl_lab.utils.objects import is_object
 from agentrl_lab.utils.plugins import describe_users_failure, find_function, load_module
@@ -133,13 +132,3 @@ def _as_trls(message: Message) -> dict[str, Any]:
     words, calls = split_calls(message["content"]) if message["role"] == "assistant" else ("", [])
     listed = [{"type": "function", "function": vars(call)} for call in calls]
     return {**message, "content": words, "tool_calls": listed} if calls else dict(message)
-
-
-@register_reward
-def reasoning_gym(attempt: Attempt) -> float:
-    """The task's own scorer, on the answer in our format, or else on the whole reply."""
-    from reasoning_gym import get_score_answer_fn
-
-    entry, reply = original_row(attempt.task), attempt.response
-    score = get_score_answer_fn(entry["metadata"]["source_dataset"])
-    return float(score(formatted_answer(reply) or reply.strip(), entry))

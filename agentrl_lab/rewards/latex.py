@@ -4,13 +4,14 @@ SymPy can spend hours on a short formula, and math-verify's own time-outs use si
 off the main thread. So the comparison, `latex_worker.py`, runs in a process that can be killed.
 """
 
+import logging
 import re
 from pathlib import Path
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.worker import StartError, Worker
 
-TIME_LIMIT = 0.75  # seconds for one comparison
+TIME_LIMIT = 0.75  # seconds of processor time for one comparison
 _worker = Worker(Path(__file__).with_name("latex_worker.py"))
 
 FUNCTIONS = r"sqrt|pi|(?:arc)?(?:sin|cos|tan)|sec|csc|cot|log|ln|exp"
@@ -52,12 +53,17 @@ def same_mathematics(stated: str, expected: str, tolerance: float = 0.0) -> bool
     if BOMB.search(pair[0]):
         return False
     try:
-        return bool(_worker.ask(*pair, tolerance, seconds=TIME_LIMIT))
+        verdict = _worker.ask(*pair, tolerance, seconds=TIME_LIMIT)
     except StartError as error:
         raise UserError(
             f"Comparing LaTeX answers needs math-verify, which did not load ({error}). "
             "Install it with: pip install math-verify==0.9.0"
         ) from error
+    if verdict is None:
+        logging.getLogger(__name__).warning(
+            f"Comparing {stated!r:.60} with {expected!r:.60} took too long, so it counts as wrong."
+        )
+    return bool(verdict)
 
 
 def _as_interval(formula: str) -> str:

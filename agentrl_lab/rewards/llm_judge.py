@@ -24,7 +24,7 @@ SCORE = re.compile(r"score\W{0,4}[:：=][\s*]*(-?\d+(?:\.\d+)?)(?:\s*/\s*(\d+))?
 class LLMJudgeSettings(Settings):
     url: str = ""
     """For the reward `llm_judge`: an OpenAI-style endpoint, such as `http://127.0.0.1:8000/v1`.
-    It is sent `OPENAI_API_KEY`, if that is set."""
+    [Its key](rewards.md#keys) comes from the environment."""
     model: str = ""
     """The model to ask it for."""
     rubric: str = "Is the assistant's last reply correct, and does it do what was asked?"

@@ -56,6 +56,16 @@ class RLConfig(EnvSettings, ModelConfig):
     deliver: DeliverSettings = DeliverSettings()
 
     @property
+    def chosen_algo(self) -> AlgoSettings:
+        """`algo`, with the correction that `auto` stands for, and its bounds."""
+        algo = self.algo
+        if algo.correction == "auto":
+            algo = algo.model_copy(
+                update={"correction": "tis" if self.rollout.staleness else "none"}
+            )
+        return algo.model_copy(update={"correction_low": algo.correction_range[0]})
+
+    @property
     def chosen_critic_lr(self) -> float:
         return self.algo.critic_lr or 10 * self.optim.lr
 
@@ -101,7 +111,7 @@ class RLConfig(EnvSettings, ModelConfig):
         envs = " and ".join(dict.fromkeys(f"env={source.env}" for source in sources))
         envs = f"agent={self.agent}" if self.agent else envs
         unused = super().unused_settings()
-        unused |= {f"algo.{key}": why for key, why in self.algo.unused_settings().items()}
+        unused |= {f"algo.{key}": why for key, why in self.chosen_algo.unused_settings().items()}
         read = {key for source in sources for key in (*source.spec.reads, source.env)}
         sections = ["system_prompt", "prompt_fields", "tools", "env_args", *env_sections()]
         unused |= {key: f"{envs} does not read it" for key in sections if key not in read}

@@ -38,6 +38,7 @@ class TokenLoss:
             new = old + sequence_log_ratios(log_probs, old, actions)[:, None]
 
         losses = self.policy_loss(new, old, experience.advantages[at], actions, algo)
+        assert algo.correction != "auto"
         weights = correction_weights(algo.correction, old, sampled, actions, *algo.correction_range)
         losses = losses * weights
 

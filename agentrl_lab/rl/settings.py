@@ -146,10 +146,11 @@ class AlgoSettings(Settings):
     """How far above 1 that ratio is clipped."""
     ratio: Literal["token", "sequence"] = "token"
     """`sequence` clips one ratio for a whole sample, the geometric mean of its tokens' (GSPO)."""
-    correction: Correction = "none"
-    """Weigh each token for the gap between sampler and trainer: `tis`, `icepop`, `seq-mask-tis`."""
-    correction_low: float = Field(default=0.5, ge=0, le=1)
-    """The lower bound on that weight."""
+    correction: Literal["auto", Correction] = "auto"
+    """Weigh each token for the gap between sampler and trainer. `auto` is `tis` with
+    `rollout.staleness`, and otherwise `none`."""
+    correction_low: float | None = Field(default=None, ge=0, le=1)
+    """The lower bound on that weight. By default 0 for `tis`, and 0.5 for the others."""
     correction_high: float = Field(default=5.0, ge=1)
     """The upper bound."""
     entropy_coef: float = Field(default=0.0, ge=0)
@@ -215,7 +216,9 @@ class AlgoSettings(Settings):
             raise ValueError(f"{self.estimator} compares whole episodes, so gamma must be 1")
         if self.credit == "step" and not self.chosen_estimator.within_group:
             raise ValueError("credit=step needs an estimator with groups, such as group_norm")
-        uses_sampled = self.correction != "none" or self.needs_reference or self.unit == "turn"
+        uses_sampled = (
+            self.correction not in ("none", "auto") or self.needs_reference or self.unit == "turn"
+        )
         if uses_sampled and not self.mask_observations:
             raise ValueError("mask_observations=false takes no correction, KL or unit=turn")
         if self.gamma != 1 and self.unit == "turn":
@@ -232,7 +235,9 @@ class AlgoSettings(Settings):
 
     @property
     def correction_range(self) -> tuple[float, float]:
-        return self.correction_low, self.correction_high
+        # Under TIS, a floor would keep pushing on tokens that the policy has already given up.
+        usual = 0.0 if self.correction == "tis" else 0.5
+        return usual if self.correction_low is None else self.correction_low, self.correction_high
 
     def unused_settings(self) -> dict[str, str]:
         unused: dict[str, str] = {}

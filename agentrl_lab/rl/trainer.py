@@ -171,7 +171,7 @@ class RLTrainer(Trainer):
         self.config, algo = config, config.algo
         self.sources = Sources(config, data, say)
         self.metric, self.n_eval = self.sources.metric, len(self.sources.held_out)
-        self.loss = TokenLoss(algo, config.rollout.temperature)
+        self.loss = TokenLoss(config.chosen_algo, config.rollout.temperature)
         say(f"Loading {config.model}...")
         self.policy = load_starting_policy(config)
         self.collector = new_collector(config, self.policy, self.sources.make_env, say)

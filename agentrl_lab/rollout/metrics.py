@@ -42,8 +42,13 @@ def by_task(episodes: Sequence[Episode], samples: int) -> list[list[Episode]]:
 
 
 def pass_rates(groups: Sequence[Sequence[Episode]], samples: int) -> dict[str, float]:
-    """pass@k for k = 1, 2, 4, … and `samples`, over the tasks that have at least k episodes."""
-    counts = [(len(g), sum(e.scores.get("accuracy", e.reward) > 0 for e in g)) for g in groups]
+    """pass@k for k = 1, 2, 4, … and `samples`, over the tasks that have at least k episodes.
+
+    Only `accuracy` says that a task was solved. A reward may be no more than a bonus for format.
+    """
+    if not any("accuracy" in episode.scores for group in groups for episode in group):
+        return {}
+    counts = [(len(g), sum(e.scores.get("accuracy", 0) > 0 for e in g)) for g in groups]
     rates = {}
     for k in sorted({samples, *(2**power for power in range(samples.bit_length()))}):
         if chances := [pass_at_k(n, solved, k) for n, solved in counts if n >= k]:

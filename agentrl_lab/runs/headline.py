@@ -1,10 +1,13 @@
 """The top of a report: what was trained, and whether it worked."""
 
+from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 from scipy import stats
 
-from agentrl_lab.runs.statistics import CONFIDENCE
+from agentrl_lab.runs.folder import Run
+from agentrl_lab.runs.statistics import CONFIDENCE, paired_gain
 from agentrl_lab.utils.objects import readable
 
 METHODS = {"rl": "RL", "sft": "SFT", "warm-start": "SFT", "dpo": "DPO", "ppo": "PPO"}
@@ -31,20 +34,45 @@ def what_was_trained(config: dict[str, Any]) -> str:
     return readable(f"The model {config['model']} was trained {method} on the data {data}.")
 
 
-def whether_it_worked(summary: dict[str, Any], config: dict[str, Any]) -> str:
-    """A rate's change is held against the luck of its cases, by Fisher's exact test."""
+def whether_it_worked(run: Run) -> str:
+    summary = run.summary
     metric, before, after = summary["metric"], summary["before"], summary["after"]
-    improved = (after < before) == lower_is_better(metric, config.get("eval", {}).get("goal"))
+    improved = (after < before) == lower_is_better(metric, run.config.get("eval", {}).get("goal"))
     if before == after:
         return "No change."
-    if not (
-        is_rate(metric)
-        and metric != "token_accuracy"
-        and 0 <= min(before, after) <= max(before, after) <= 1
-    ):
-        return "It improved." if improved else "It got worse."
-    counts = summary.get("n_before", summary["n_eval"]), summary["n_eval"]
-    table = [[round(r * n), n - round(r * n)] for r, n in zip((before, after), counts, strict=True)]
-    if stats.fisher_exact(table).pvalue > 1 - CONFIDENCE:
+    if (is_clear := _is_beyond_luck(run)) is None:
+        return f"The figure {'fell' if after < before else 'rose'}, which may be luck."
+    if not is_clear:
         return "No clear change: this few cases could differ as much by luck."
     return "It worked." if improved else "It got worse."
+
+
+def _is_beyond_luck(run: Run) -> bool | None:
+    """By Welch's test, Fisher's for a rate, or a paired one. None if the run holds too little."""
+    summary = run.summary
+    metric, means = summary["metric"], (summary["before"], summary["after"])
+    counts = summary.get("n_before", summary["n_eval"]), summary["n_eval"]
+    spreads = [summary.get(side, {}).get(f"{metric}_std") for side in ("eval_before", "eval_after")]
+    if None not in spreads:
+        first, second = zip(means, spreads, counts, strict=True)
+        return stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue <= 1 - CONFIDENCE
+    if is_rate(metric) and metric != "token_accuracy" and 0 <= min(means) <= max(means) <= 1:
+        table = [[round(r * n), n - round(r * n)] for r, n in zip(means, counts, strict=True)]
+        return stats.fisher_exact(table).pvalue <= 1 - CONFIDENCE
+    before, after = (_by_task(run, metric, step) for step in (0, summary["steps"]))
+    if not (tasks := sorted(before.keys() & after.keys())):
+        return None
+    gain, margin = paired_gain([before[t] for t in tasks], [after[t] for t in tasks])
+    return abs(gain) > margin
+
+
+def _by_task(run: Run, metric: str, step: int) -> dict[str, float]:
+    """Each held-out task's mean, since the episodes of one task are not independent."""
+    values = defaultdict(list)
+    for episode in run.episodes("eval", step, step):
+        source = episode["task"].get("data_source", "")
+        scores = episode["scores"] | {"reward": episode["reward"]}
+        name = metric if metric in scores else metric.removeprefix(f"{source}/")
+        if name in scores and episode["rewards"] and episode["end"] != "dropped":
+            values[str(episode["task"])].append(scores[name])
+    return {task: fmean(own) for task, own in values.items()}

@@ -90,7 +90,7 @@ def write_report(run: Run) -> Path:
         name=run.path.resolve().name,
         summary=summary,
         trained=what_was_trained(run.config),
-        verdict=whether_it_worked(summary, run.config) if summary else "",
+        verdict=whether_it_worked(run) if summary else "",
         steps_done=len(rows),
         show=show_score,
         code=describe_code(summary.get("code", {})),
@@ -154,6 +154,11 @@ def describe_stage(metric: str, stage: dict[str, Any]) -> str:
 def result_notes(run: Run) -> list[str]:
     """What a reader of a finished run's result must know about it."""
     summary, notes = run.summary, []
+    if seen := summary.get("n_seen"):
+        notes.append(
+            f"The starting model had been trained on {seen} of the held-out rows, so these figures "
+            "flatter it. Give data.eval new rows."
+        )
     if cause := summary.get("stopped_by"):
         notes.append(f"The run was stopped early by {cause}, after step {summary['steps']}.")
     if best := summary.get("best"):

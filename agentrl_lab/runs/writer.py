@@ -70,9 +70,6 @@ class RunWriter:
         with replacing(self.run.path / "checkpoints" / BEST) as file:
             torch.save({"format": FORMAT, "step": step, "network": weights}, file)
 
-    def best_step(self) -> int | None:
-        return best_checkpoint(self.run).get("step")
-
     def forget_evaluations(self) -> None:
         for log in (self.run.path / "rollouts").glob("*.jsonl"):
             if log.name.startswith(("eval_", "steps_")):
@@ -148,19 +145,24 @@ def has_checkpoint(run: Run) -> bool:
 
 
 def latest_checkpoint(run: Run) -> dict[str, Any]:
-    paths = _checkpoints(run)
-    return _load(paths[-1], {"step", "network", "optimizer", "measured", "code"}) if paths else {}
+    if not (paths := _checkpoints(run)):
+        return {}
+    saved = _load(paths[-1], {"step", "network", "optimizer", "measured", "code"})
+    if not saved.get("best"):  # earlier releases kept only best.pt, perhaps of a lost step
+        best = best_checkpoint(run)
+        saved["best"] = best if best and best["step"] <= saved["step"] else {}
+    return saved
 
 
-def best_checkpoint(run: Run) -> dict[str, Any]:
+def best_checkpoint(run: Run, *, mmap: bool = False) -> dict[str, Any]:
     path = run.path / "checkpoints" / BEST
-    return _load(path, {"step", "network"}) if path.exists() else {}
+    return _load(path, {"step", "network"}, mmap) if path.exists() else {}
 
 
-def _load(path: Path, keys: set[str]) -> dict[str, Any]:
+def _load(path: Path, keys: set[str], mmap: bool = False) -> dict[str, Any]:
     try:
         # weights_only: a checkpoint is data, and must not be able to run code.
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except Exception as error:  # there is no end to what a damaged pickle can raise
         if is_out_of_memory(error):
             raise

@@ -37,11 +37,16 @@ def learned_weights(network: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: value for name, value in network.state_dict().items() if name not in frozen}
 
 
+def load_weights(network: torch.nn.Module, weights: dict[str, torch.Tensor], run: Run) -> None:
+    with _explaining_a_misfit(run):
+        network.load_state_dict(network.state_dict() | weights)
+
+
 def restore(trainer: Trainer, saved: dict[str, Any], run: Run) -> None:
     """The learning rates stay those of the present config."""
     rates = [group["lr"] for group in trainer.optimizer.param_groups]
+    load_weights(trainer.network, saved.pop("network"), run)
     with _explaining_a_misfit(run):
-        trainer.network.load_state_dict(trainer.network.state_dict() | saved.pop("network"))
         trainer.optimizer.load_state_dict(saved.pop("optimizer"))
     for group, rate in zip(trainer.optimizer.param_groups, rates, strict=True):
         group["initial_lr"] = rate
@@ -78,8 +83,7 @@ def save_model(run: Run, weights: dict[str, torch.Tensor], folder: Path) -> None
         weights = {
             k.removeprefix("policy."): v for k, v in weights.items() if k.startswith("policy.")
         }
-    with _explaining_a_misfit(run):
-        loaded.model.load_state_dict(loaded.model.state_dict() | weights)
+    load_weights(loaded.model, weights, run)
     tuning.save(folder)
 
 

@@ -19,7 +19,7 @@ from agentrl_lab.train.resolve import chosen_settings, resolve, unused_notes
 from agentrl_lab.train.resuming import check_resume, resumed_config
 from agentrl_lab.train.stages import Job
 from agentrl_lab.utils.plugins import forget_files
-from agentrl_lab.utils.progress import printable, silent
+from agentrl_lab.utils.progress import only_warnings, printable
 from agentrl_lab.utils.settings import expand_home, flatten
 
 __all__ = ["STAGES", "build_trainer", "train"]
@@ -56,7 +56,7 @@ def train(
     """
     started, run = time.monotonic(), Run(expand_home(out))
     chosen = chosen_settings(source, overrides)
-    say = silent if quiet else lambda text: print(printable(text), flush=True)
+    say = only_warnings if quiet else lambda text: print(printable(text), flush=True)
     finished, changes = False, list[str]()
     if resume := resume and run.exists:
         config = resumed_config(Run.open(run.path), chosen)

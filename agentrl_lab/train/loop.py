@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from agentrl_lab.base.trainer import Trainer, derive_seed, measure
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs.headline import lower_is_better
 from agentrl_lab.runs.trackers import tracking
-from agentrl_lab.runs.writer import RunWriter
-from agentrl_lab.train.checkpoints import learned_weights, restore
+from agentrl_lab.runs.writer import RunWriter, best_checkpoint
+from agentrl_lab.train.checkpoints import learned_weights, load_weights, restore
 from agentrl_lab.train.memory import MemoryGauge, explaining_full_memory
 from agentrl_lab.utils.files import filling
 from agentrl_lab.utils.interrupts import Interrupts
-from agentrl_lab.utils.progress import progress, silent, working
+from agentrl_lab.utils.progress import only_warnings, progress, working
 
 Callback = Callable[[int, dict[str, float]], Any]
 
@@ -34,6 +34,7 @@ class TrainingLoop:
         done: the number of the last whole step.
         measured: the held-out figures, by step.
         counts: how many cases each of those measurements covered.
+        best: the step whose weights are in `best.pt`.
         stopped_by: what ended the run before its last step, if anything did.
     """
 
@@ -44,13 +45,16 @@ class TrainingLoop:
         writer: RunWriter,
         say: Callable[[str], None],
         callbacks: Sequence[Callback] = (),
+        n_seen: int = 0,
     ) -> None:
+        self.n_seen = n_seen
         self.config, self.trainer, self.writer = config, trainer, writer
         self.say, self.callbacks, self.interrupts = say, callbacks, Interrupts()
         self.done: int = writer.checkpoint.get("step", 0)
         self.measured: dict[int, dict[str, float]] = writer.checkpoint.get("measured", {})
         self.counts: dict[int, int] = writer.checkpoint.get("counts", {})
         self.stopped_by: str | None = writer.checkpoint.get("stopped_by", {}).get(config.steps)
+        self.best: int | None = None
         self.mid_update = False
         trainer.optimizer.register_step_pre_hook(self._before_update)
 
@@ -64,9 +68,9 @@ class TrainingLoop:
             with working(f"Measuring on {trainer.n_eval} held-out cases...", self.say):
                 self._measure(0)
         if saved:
-            restore(trainer, saved, self.writer.run)
-            exercise.called.update(saved["code"])
-            self.say(f"Going on from the checkpoint of step {self.done}.")
+            self._go_on_from(saved)
+        else:
+            self._keep_if_best(0)
         with self.interrupts.handled():
             try:
                 with explaining_full_memory(config):
@@ -82,11 +86,33 @@ class TrainingLoop:
             trainer.save(folder)
         self.writer.finish(self._summary() | {"peak_memory": memory.peak()})
 
+    def _go_on_from(self, saved: dict[str, Any]) -> None:
+        """The best weights are those that the checkpoint holds, and not those of a lost step."""
+        network, best = self.trainer.network, saved.pop("best")
+        keeps_best = self.config.checkpoint.best
+        if keeps_best and best and best["step"] not in self.measured:
+            start = {name: w.to("cpu", copy=True) for name, w in learned_weights(network).items()}
+            load_weights(network, best["network"], self.writer.run)
+            with working(f"Measuring the best weights, of step {best['step']}, again...", self.say):
+                self._measure(best["step"])
+            load_weights(network, start, self.writer.run)
+        if keeps_best and best:
+            self.best = best["step"]
+            self.writer.save_best(best["step"], best["network"])
+        self._keep_if_best(0)
+        restore(self.trainer, saved, self.writer.run)
+        if keeps_best and not best:
+            if self.done not in self.measured:
+                self._measure(self.done)
+            self._keep_if_best(self.done)
+        exercise.called.update(saved["code"])
+        self.say(f"Going on from the checkpoint of step {self.done}.")
+
     def _take_steps(self) -> None:
         config, name = self.config, self.writer.run.path.resolve().name
         with (
             tracking(config.log, name, config.model_dump()) as track,
-            progress("step", config.steps, quiet=self.say is silent) as update,
+            progress("step", config.steps, quiet=self.say is only_warnings) as update,
         ):
             while self.done < config.steps and not self.stopped_by:
                 metrics = self._step(self.done + 1)
@@ -99,6 +125,7 @@ class TrainingLoop:
         if self.done not in self.measured:
             with working("Measuring again...", self.say):
                 self._measure(self.done)
+            self._keep_if_best(self.done)
 
     def _step(self, step: int) -> dict[str, float]:
         config, began = self.config, time.monotonic()
@@ -116,6 +143,7 @@ class TrainingLoop:
         try:
             if config.eval.every and step % config.eval.every == 0:
                 metrics |= {f"eval/{name}": value for name, value in self._measure(step).items()}
+                self._keep_if_best(step)
         finally:  # the step is whole, even if measuring it failed
             self.writer.store("train", step, outcome.episodes, outcome.metrics)
             self.writer.log(step, metrics)
@@ -131,7 +159,10 @@ class TrainingLoop:
         # Only a truth value counts, so that a callback may end in `return file.write(...)`.
         if any(_is_true(answer) for answer in answers):
             return "a callback"
-        if patience and sum(step > self._best_step() for step in self.measured) >= patience:
+        if (
+            patience
+            and sum(step > self._best_of(self.measured) for step in self.measured) >= patience
+        ):
             return "eval.patience"
         return None
 
@@ -139,15 +170,20 @@ class TrainingLoop:
         outcome = measure(self.trainer)
         self.writer.store("eval", step, outcome.episodes, outcome.metrics)
         self.measured[step], self.counts[step] = outcome.metrics, outcome.n_cases or 0
-        if self.config.checkpoint.best and self._best_step() == step:
-            self.writer.save_best(step, learned_weights(self.trainer.network))
         return outcome.metrics
 
-    def _best_step(self) -> int:
-        """The earliest of the measured steps with the best metric."""
+    def _keep_if_best(self, step: int) -> None:
+        """The network must hold this step's weights."""
+        rivals = {step, step if self.best is None else self.best}
+        if self.config.checkpoint.best and step != self.best and self._best_of(rivals) == step:
+            self.writer.save_best(step, learned_weights(self.trainer.network))
+            self.best = step
+
+    def _best_of(self, steps: Iterable[int]) -> int:
+        """The earliest of these measured steps with the best metric."""
         metric = self.trainer.metric
         choose = min if lower_is_better(metric, self.config.eval.goal) else max
-        return choose(sorted(self.measured), key=lambda step: self.measured[step][metric])
+        return choose(sorted(steps), key=lambda step: self.measured[step][metric])
 
     def _before_update(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         weights = (weight for group in optimizer.param_groups for weight in group["params"])
@@ -165,6 +201,7 @@ class TrainingLoop:
             "network": learned_weights(self.trainer.network),
             "optimizer": self.trainer.optimizer.state_dict(),
             "history": self.trainer.history(self.done),
+            "best": {} if self.best is None else best_checkpoint(self.writer.run, mmap=True),
             "measured": self.measured,
             "counts": self.counts,
             # Under the number of steps, so that a run which is made longer does go on.
@@ -185,8 +222,10 @@ class TrainingLoop:
         summary |= {"n_eval": n_eval, "n_before": self.counts.get(0, n_eval), "steps": self.done}
         summary |= {"seconds": time.monotonic() - self.started, "stopped_by": self.stopped_by}
         summary |= {"code": exercise.called, "own_code": self._own_code()}
-        if self.config.checkpoint.best and (best := self.writer.best_step()) in self.measured:
-            summary["best"] = {"step": best, "score": self.measured[best][metric]}
+        if self.best is not None:
+            summary["best"] = {"step": self.best, "score": self.measured[self.best][metric]}
+        if self.n_seen:
+            summary["n_seen"] = self.n_seen
         return summary | {"eval_before": before, "eval_after": after}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.errors import UserError
+from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.train.memory import MEMORY_SETTINGS
 from agentrl_lab.train.resolve import load_config, resolve
@@ -31,8 +32,7 @@ def resumed_config(run: Run, chosen: Mapping[str, Any]) -> RunConfig:
     """
     stored, first = flatten(run.config), run.inputs.get("command")
     today = resolve(chosen)
-    is_same_recipe = first["recipe"] == chosen.get("recipe") if first else _is_alike(run, today)
-    if "recipe" not in chosen or not is_same_recipe:
+    if not _is_alike(run, today) or (first and first["recipe"] != chosen.get("recipe")):
         return today
     values, kept = flatten(today.model_dump()), {*chosen, *(first["keys"] if first else [])}
     own = {key: values[key] for key in kept if key in values}
@@ -41,14 +41,13 @@ def resumed_config(run: Run, chosen: Mapping[str, Any]) -> RunConfig:
 
 def _is_alike(run: Run, config: RunConfig) -> bool:
     """A run from before `inputs.json` does not name its recipe."""
-    values = config.model_dump()
-    return all(run.config.get(key) == values.get(key) for key in ("trainer", "env"))
+    values, keys = config.model_dump(), ["trainer"] if run.inputs else ["trainer", "env"]
+    return all(run.config.get(key) == values.get(key) for key in keys)
 
 
 def check_resume(run: Run, config: RunConfig) -> tuple[bool, list[str]]:
     """Whether the run is finished, and how the config differs. Most differences are refused."""
-    old = flatten(load_config(run.path / "config.yaml").model_dump())
-    new = flatten(config.model_dump())
+    old, new = _in_effect(load_config(run.path / "config.yaml")), _in_effect(config)
     changes = {
         key: readable(f"{key} was {old.get(key)!r}, now {new.get(key)!r}")
         for key in old | new
@@ -61,6 +60,12 @@ def check_resume(run: Run, config: RunConfig) -> tuple[bool, list[str]]:
             f"Cannot resume {run.path} with another config: {'; '.join(changes.values())}."
         )
     return finished, list(changes.values())
+
+
+def _in_effect(config: RunConfig) -> dict[str, Any]:
+    if isinstance(config, RLConfig):
+        config = config.model_copy(update={"algo": config.chosen_algo})
+    return flatten(config.model_dump())
 
 
 def _comparable(value: Any) -> Any:

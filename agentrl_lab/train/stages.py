@@ -63,6 +63,7 @@ class Job:
     warming: WarmStartTrainer | None = None
     writer: RunWriter | None = None
     memory: MemoryGauge | None = None
+    n_seen: int = 0
     inputs_changed: bool = False
     report_is_due: bool = False
 
@@ -94,9 +95,12 @@ def prepare_data(job: Job) -> None:
     job.data, start = load_data(config, job.say, own), seen_by(config.model)
     job.seen = own or Seen()
     held_out = [(row, split.hidden_state) for split in job.data.values() for row in split.held_out]
-    if taught := sum(start.holds(*each) for each in held_out):
+    job.n_seen = sum(start.holds(*each) for each in held_out)
+    job.n_seen = max(job.n_seen, sum(split.n_seen for split in job.data.values()))
+    if job.n_seen:
         job.say(
-            f"Warning: {config.model} was trained on {taught} of the {len(held_out)} held-out rows."
+            f"Warning: {config.model} was trained on {job.n_seen} of the {len(held_out)} held-out "
+            "rows."
         )
     if job.delivered and job.resume:
         _store_data(job)  # to refuse changed data before anything is wound back
@@ -157,7 +161,7 @@ def take_steps(job: Job) -> None:
     if not (job.trainer and job.writer and job.memory):
         return
     with closing(job.trainer):
-        loop = TrainingLoop(job.config, job.trainer, job.writer, job.say, job.callbacks)
+        loop = TrainingLoop(job.config, job.trainer, job.writer, job.say, job.callbacks, job.n_seen)
         loop.run(job.started, job.memory, inputs_changed=job.inputs_changed)
     job.trainer = None
 

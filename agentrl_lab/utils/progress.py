@@ -24,12 +24,17 @@ def silent(text: str) -> None:
     """The `say` of a quiet run."""
 
 
+def only_warnings(text: str) -> None:
+    if text.startswith("Warning"):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
 @contextmanager
 def working(label: str, say: Callable[[str], None]) -> Iterator[None]:
     """Say what is being done, with a clock in a terminal and any counts from `advance_work`."""
     console, last_line = Console(stderr=True, force_jupyter=False), time.monotonic()
     say(label)
-    hidden = say is silent or not console.is_interactive
+    hidden = say in (silent, only_warnings) or not console.is_interactive
     columns = TimeElapsedColumn(), "{task.description}"
     with Progress(*columns, console=console, transient=True, disable=hidden) as clock:
         task = clock.add_task("", total=None)

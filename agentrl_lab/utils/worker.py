@@ -1,7 +1,8 @@
 """Run work that may never end in a process of its own, under a real time limit.
 
 SymPy can spend hours on a short formula. Time-outs by signal fail off the main thread and on
-Windows, and a thread cannot be killed. A process can.
+Windows, and a thread cannot be killed. A process can. The limit counts its processor time, so that
+a busy machine gives the same answers as an idle one.
 
 The work is a script that defines `prepare()`, called once, and `answer(*request)`. `Worker` is the
 parent's end and `serve` is the child's, and they trade lines of JSON. The child runs this file and
@@ -19,12 +20,14 @@ import runpy
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 START_LIMIT = 120.0  # seconds; importing SymPy from a cold network disk is slow
+LONGEST_WAIT = 200  # times the limit, by the clock, for a process that gets no processor
 
 
 class StartError(Exception):
@@ -40,10 +43,11 @@ class Worker:
         python: str = sys.executable,
         variables: Mapping[str, str] | None = None,
         log: Path = Path(os.devnull),
+        by_the_clock: bool = False,
     ) -> None:
         # -P keeps this folder off the import path, where our files could shadow other modules.
         self.command = [python, "-P", __file__, str(script)]
-        self.variables, self.log = variables, log
+        self.variables, self.log, self.by_the_clock = variables, log, by_the_clock
         self.forget()
         atexit.register(self.stop)
         if hasattr(os, "register_at_fork"):
@@ -59,17 +63,22 @@ class Worker:
 
         Neither starting the process nor waiting for another thread counts against the limit.
         """
-        line = json.dumps([request, seconds]).encode() + b"\n"
+        wait = seconds if self.by_the_clock else seconds * LONGEST_WAIT
+        line = json.dumps([request, wait]).encode() + b"\n"
         with self.lock:
             reply = ""
             try:
                 if self.process is None or self.process.poll() is not None:
                     self.start()
                 assert self.process and self.process.stdin
+                deadline = self.seconds_used() + seconds
                 with contextlib.suppress(BrokenPipeError):
                     while line:  # an unbuffered pipe may take only a part
                         line = line[self.process.stdin.write(line) :]
-                reply = self.read(seconds)
+                while (answer := self.read(deadline - self.seconds_used())) is None:
+                    if self.seconds_used() >= deadline:
+                        break
+                reply = answer or ""
             finally:
                 if not reply:  # also after Ctrl-C: a late reply would answer the next question
                     self.stop()
@@ -87,12 +96,27 @@ class Worker:
         if (greeting := self.read(START_LIMIT)) != "ready":
             raise StartError(greeting or "no reply")
 
-    def read(self, seconds: float) -> str:
-        """The worker's next line. It is empty if the worker died or took too long."""
+    def seconds_used(self) -> float:
+        """On the clock that the limit is counted by."""
+        import psutil  # here, since the child runs this file too and may lack it
+
+        if self.by_the_clock:
+            return time.monotonic()
+        assert self.process
         try:
-            return self.replies.get(timeout=seconds)
+            process = psutil.Process(self.process.pid)
+            # On Windows, a virtual environment's python.exe only starts the real one.
+            family = [process, *(process.children() if os.name == "nt" else [])]
+            return sum(sum(each.cpu_times()[:2]) for each in family)
+        except psutil.NoSuchProcess:
+            return 0.0
+
+    def read(self, seconds: float) -> str | None:
+        """The worker's next line. It is empty if the worker died, and None if none came in time."""
+        try:
+            return self.replies.get(timeout=max(seconds, 0.01))
         except Empty:
-            return ""
+            return None
 
     def stop(self) -> None:
         process, self.process = self.process, None

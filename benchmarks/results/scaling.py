@@ -15,7 +15,10 @@ def staleness(study: Study) -> Table:
     stale, variants = fresh | {"rollout.staleness": 12}, {"Fresh samples": fresh}
     for name in "none", "tis", "icepop", "seq-mask-tis":
         variants[f"`{name}`"] = stale | {"algo.correction": name}
-    variants["`tis`, with `algo.correction_low=0`"] = variants["`tis`"] | {"algo.correction_low": 0}
+    variants["`tis`, with `algo.correction_low=0.5`"] = variants["`tis`"] | {
+        "algo.correction_low": 0.5
+    }
+    variants["`tis`"] = stale  # the default
     after = {name: study.train("rlvr", keys).after() for name, keys in variants.items()}
     return {
         name: {"After": Figure(it.values, ".0%"), "Each seed": EachSeed(it.values, ".0%")}

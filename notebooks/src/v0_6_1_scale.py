@@ -200,7 +200,7 @@ FAST = {
     "eval.limit": 100,
     "eval.temperature": 1,
 }
-STALE = FAST | {"rollout.staleness": 12}
+STALE = FAST | {"rollout.staleness": 12, "algo.correction": "none"}
 runs = {"fresh": [lesson.train("rlvr", FAST)], "stale": [lesson.train("rlvr", STALE)]}
 for axes, metric in zip(panels(2), ("reward", "sampler_gap"), strict=True):
     plot_runs(axes, runs, metric, smooth=3)
@@ -219,7 +219,7 @@ plt.show()
 
 # %%
 CORRECTIONS = {
-    "stale, TIS": {"algo.correction": "tis"},
+    "stale, TIS": {"algo.correction": "tis", "algo.correction_low": 0.5},
     "stale, IcePop": {"algo.correction": "icepop"},
     "stale, TIS from 0": {"algo.correction": "tis", "algo.correction_low": 0},
 }
@@ -230,7 +230,7 @@ axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 # %% [markdown]
-# IcePop recovers nearly everything: its curve is like the fresh one, about 12 steps later. TIS with the lower bound fails as the uncorrected run did. Without the lower bound, TIS recovers too. So the important part of a correction here is that a token which the trainer no longer writes gets a weight near 0.
+# IcePop recovers nearly everything: its curve is like the fresh one, about 12 steps later. TIS with the lower bound fails as the uncorrected run did. Without the lower bound, TIS recovers too. So the important part of a correction here is that a token which the trainer no longer writes gets a weight near 0. For this reason, the library's default for stale samples is TIS from 0.
 #
 # The default TIS is meant for a small mismatch, such as rounding, where nearly every $w$ is within the bounds.
 #

@@ -146,7 +146,8 @@ def test_distillation(study):
 
 
 def test_stale_samples_hurt_and_corrections_recover(study):
-    fresh, none, _, *corrected = (row["After"].mean for row in scaling.staleness(study).values())
+    fresh, none, *corrected, _ = (row["After"].mean for row in scaling.staleness(study).values())
+    assert corrected[0] > fresh - 0.1  # the default
     assert none < fresh - 0.2 and min(corrected) > none + 0.2
 
 

@@ -13,7 +13,6 @@ from agentrl_lab.course.attempts import is_started, reset
 from agentrl_lab.course.grading import grade
 from agentrl_lab.course.stubs import STUB_BODY
 from agentrl_lab.runs import Run
-from agentrl_lab.runs.headline import whether_it_worked
 from tests.course.test_learner import attempt, python, solve
 
 RIGHT = "return reward + gamma * next_value * (not terminated)"
@@ -81,21 +80,6 @@ def test_in_a_notebook(course):
     (lines,) = (output.traceback for output in failing if output.output_type == "error")
     assert len(lines) <= 3
     assert f"gae.py, line {len(faulty.read_bytes().splitlines())}" in " ".join(lines)
-
-
-@pytest.mark.parametrize(
-    ("metric", "before", "after", "cases", "verdict"),
-    [
-        ("accuracy", 0.5, 0.9, 100, "It worked."),
-        ("accuracy", 0.5, 0.75, 8, "No clear change"),
-        ("accuracy", 0.9, 0.5, 100, "It got worse."),
-        ("loss", 2.0, 1.0, 8, "It improved."),
-        ("return", 20.0, 20.0, 8, "No change."),
-    ],
-)
-def test_a_report_says_whether_it_worked(metric, before, after, cases, verdict):
-    summary = {"metric": metric, "before": before, "after": after, "n_eval": cases}
-    assert whether_it_worked(summary, {}).startswith(verdict)
 
 
 def test_a_new_project_works_as_it_stands(tmp_path, cli, monkeypatch):

@@ -15,7 +15,7 @@ from agentrl_lab.data import Task, read_rows
 from agentrl_lab.envs import EnvSettings, Reply
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import Attempt
-from agentrl_lab.rewards.foreign import reasoning_gym
+from agentrl_lab.rewards.gym import reasoning_gym
 from agentrl_lab.tools import ToolCall
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.train import train
@@ -150,6 +150,23 @@ def test_reasoning_gym(tmp_path):
     for wrong in ("reasoning-gym:no_such", "reasoning-gym:chain_sum?colour=red"):
         with pytest.raises(UserError, match=wrong[-7:-4]):
             read_rows(wrong, "prompts")
+
+
+SCORERS_THAT_EVALUATE = """countdown n_queens spiral_matrix puzzle24 binary_matrix string_insertion
+simple_integration intermediate_integration polynomial_multiplication bitwise_arithmetic""".split()
+
+
+@pytest.mark.parametrize("name", SCORERS_THAT_EVALUATE)
+def test_reasoning_gym_never_runs_a_reply(name, tmp_path):
+    def score(task, reply):
+        return reasoning_gym(Attempt(task, [{"role": "assistant", "content": reply}]))
+
+    tasks, mark = read_rows(f"reasoning-gym:{name}?size=5", "prompts"), tmp_path / "ran"
+    program = f"open({str(mark)!r}, 'w')"
+    for reply in program, f"[{program}]", f"sin({program!r})", f"Symbol('x').diff({program!r})":
+        assert score(tasks[0], reply) < 0.1
+    assert not mark.exists()
+    assert [score(task, task.row["answer"]) for task in tasks] == [1] * 5
 
 
 def test_textarena(tmp_path):

@@ -104,7 +104,7 @@ def test_play_names_a_mistake(cli, words, cause):
 def endpoint(monkeypatch):
     """A server on loopback. It meets requests with `faults` in turn, and then plays legally."""
     monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.01)
-    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    monkeypatch.setenv("AGENTRL_LAB_API_KEY", "test-key")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     released = threading.Event()
 

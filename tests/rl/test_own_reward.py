@@ -66,10 +66,8 @@ def test_plain_rewards_run_on_threads_when_asked():
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_time_limit_stops_the_run_or_drops_the_episode(is_async):
-    released = threading.Event()
-
     def plain(attempt):
-        return attempt.response != "1" or released.wait(30)
+        return attempt.response != "1" or time.sleep(1) or True
 
     async def waits(attempt):
         return attempt.response != "1" or await asyncio.sleep(30)
@@ -78,8 +76,29 @@ def test_a_time_limit_stops_the_run_or_drops_the_episode(is_async):
     with pytest.raises(UserError, match=r"on row 1: it took over scoring\.timeout=0\.5 s"):
         score(reward, 3, timeout=0.5)
     ends = [episode.end for episode in score(reward, 3, timeout=0.5, on_timeout="drop")]
-    released.set()
     assert ends == ["done", "dropped", "done"]
+
+
+def test_a_call_that_timed_out_still_runs_alone():
+    running, most = [], []
+
+    def reward(attempt):
+        running.append(attempt)
+        most.append(len(running))
+        time.sleep(1.0 if attempt.response == "0" else 0)
+        running.pop()
+        return 1
+
+    ends = [episode.end for episode in score(reward, 4, timeout=0.3, on_timeout="drop")]
+    assert (ends, most) == (["dropped", "done", "done", "done"], [1] * 4)
+
+
+def test_a_call_that_never_returns_stops_the_run(monkeypatch):
+    monkeypatch.setattr("agentrl_lab.rewards.calling.GRACE", 0.1)
+    released = threading.Event()
+    with pytest.raises(UserError, match=r"still running .* scoring\.threads=true"):
+        score(lambda attempt: released.wait(30), 2, timeout=0.1, on_timeout="drop")
+    released.set()
 
 
 def test_a_reward_that_hangs_is_not_met_with_silence(monkeypatch, capsys):
@@ -142,7 +161,7 @@ def test_a_reply_is_graded_once(tmp_path, monkeypatch, no_charts, recipe):
 @pytest.fixture
 def judge(monkeypatch):
     """A server on loopback, which gives its `answers` in turn and then 7."""
-    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    monkeypatch.setenv("AGENTRL_LAB_API_KEY", "test-key")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     class Handler(BaseHTTPRequestHandler):
@@ -172,7 +191,7 @@ def test_a_model_judge_pays_and_its_address_is_shown(judge, tmp_path, no_charts,
         tmp_path, {"reward": "llm_judge", "llm_judge": judge.keys | {"rubric": "Be kind."}}
     )
     assert (run.summary["before"], run.summary["n_before"], run.summary["n_eval"]) == (0.7, 1, 2)
-    assert f"{judge.keys['url']}' with your OPENAI_API_KEY" in capsys.readouterr().err
+    assert f"{judge.keys['url']}' with your AGENTRL_LAB_API_KEY" in capsys.readouterr().err
     system, material = (message["content"] for message in judge.seen[0]["messages"])
     assert "Be kind." in system and json.loads(material)["conversation"][-1]["role"] == "assistant"
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from agentrl_lab.errors import UserError
 from agentrl_lab.rollout.pipeline import Pipeline
 from agentrl_lab.train import evaluate, train
+from agentrl_lab.train.resolve import load_config
 from tests.rollout.engine_checks import RECIPES, SMALL, check_it_follows_the_trainer, new_trainer
 
 # Staleness calls for a replica. With no later step to run ahead to, it stays up to date.
@@ -114,3 +115,17 @@ def test_a_correction_weighs_the_gradient():
     assert gradient("icepop", 1.0) == pytest.approx(torch.e * plain, rel=1e-3)
     assert gradient("tis", 2.0) == pytest.approx(5 * plain, rel=1e-3)
     assert gradient("seq-mask-tis", 2.0) == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "correction", "low"),
+    [
+        ({}, "none", 0.5),
+        ({"rollout.staleness": 12}, "tis", 0),
+        ({"rollout.staleness": 12, "algo.correction": "none"}, "none", 0.5),
+        ({"algo.correction": "icepop"}, "icepop", 0.5),
+    ],
+)
+def test_stale_samples_are_corrected_unless_that_is_switched_off(keys, correction, low):
+    algo = load_config("rlvr", keys).chosen_algo
+    assert (algo.correction, algo.correction_low) == (correction, low)

@@ -8,6 +8,7 @@ from agentrl_lab.base.settings import DataSettings
 from agentrl_lab.base.splits import load_splits, rows_for_step
 from agentrl_lab.tasks.split import is_held_out
 from agentrl_lab.train.pretrain.problems import addition
+from tests.practice import ROWS, run_with
 
 
 def terms(query):
@@ -54,3 +55,12 @@ def test_every_pass_holds_every_row_once(n_rows, count, seed):
     rows = list(range(n_rows))
     drawn = [row for step in range(1, n_rows + 1) for row in rows_for_step(rows, count, step, seed)]
     assert [sorted(drawn[i : i + n_rows]) for i in range(0, len(drawn), n_rows)] == [rows] * count
+
+
+def test_rows_that_the_starting_model_saw_are_never_passed_over_in_silence(tmp_path, capsys):
+    first = run_with(tmp_path / "first", quiet=True)
+    seen = {"model": str(first.path), "data.train": "sums", "data.eval": ROWS, "eval.limit": 20}
+    run = run_with(tmp_path / "second", seen, quiet=True)
+    assert "was trained on 18 of the 20 held-out rows" in capsys.readouterr().err
+    assert run.summary["n_seen"] == 18 and "n_seen" not in first.summary
+    assert "trained on 18 of the held-out rows" in run.report.read_text(encoding="utf-8")

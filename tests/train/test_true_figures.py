@@ -93,7 +93,7 @@ def test_rows_that_differ_only_in_hidden_state_are_different_tasks():
 
 
 def test_dropped_episodes_are_counted_and_are_in_no_figure():
-    turns = iter([Turn(reward=1), Turn(dropped=True)] * 40)
+    turns = iter([Turn(reward=1, scores={"accuracy": 1}), Turn(dropped=True)] * 40)
     keys = {"data.eval": ROWS, "env": env_that(lambda task: next(turns)), "eval.samples": 4}
     figures = evaluate("tiny", keys | {"eval.temperature": 1, "rollout.max_new_tokens": 2}).figures
     assert (figures["pass@1"], figures["reward"], figures["dropped"]) == (1, 1, 0.5)

@@ -32,7 +32,7 @@ REASONS = {
 
 def refuse_the_inexpressible(config: RLConfig, version: Version, *, served_model: bool) -> None:
     """Name every setting that OpenRLHF would not obey. `served_model`: it runs a reward model."""
-    algo, rollout = config.algo, config.rollout
+    algo, rollout = config.chosen_algo, config.rollout
     refused = unexpressed(config, EXPRESSED, REASONS)
     if algo.ratio == "sequence":
         if algo.reduction != "sequence_mean":
@@ -51,7 +51,7 @@ def refuse_the_inexpressible(config: RLConfig, version: Version, *, served_model
 
 def algorithm_flags(config: RLConfig, context: int, version: Version) -> Flags:
     """Several of these only switch off a default of OpenRLHF's that our loop does not have."""
-    algo, optim, rollout = config.algo, config.optim, config.rollout
+    algo, optim, rollout = config.chosen_algo, config.optim, config.rollout
     flags: Flags = {
         "train.seed": config.seed,
         # It has no count of steps. One pass over this many prompts makes as many.

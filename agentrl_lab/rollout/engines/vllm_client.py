@@ -45,7 +45,8 @@ class VllmEngine:
             return
         self._folder = Path(tempfile.mkdtemp(prefix="agentrl-vllm-"))
         variables = VLLM_ON_CPU | dict(os.environ) | LOOPBACK_ONLY
-        self._worker = Worker(SCRIPT, self.python, variables, self._folder / "vllm.log")
+        log = self._folder / "vllm.log"
+        self._worker = Worker(SCRIPT, self.python, variables, log, by_the_clock=True)
         self.blueprint.config.save_pretrained(self._folder)
         save_file(weights, self._folder / "model.safetensors")
         options = {

@@ -22,7 +22,7 @@ class WerewolfSettings(Settings):
     opponent_tokens: int = Field(default=256, ge=1)
     """The longest reply of a model that is not being trained."""
     endpoint_model: str = ""
-    """The model to ask an endpoint for. Its key, if it needs one, is read from `OPENAI_API_KEY`."""
+    """The model to ask an endpoint for. [Its key](rewards.md#keys) comes from the environment."""
     timeout: float = Field(default=60.0, gt=0)
     """Seconds to wait for an endpoint's reply."""
     opponent_temperature: float | None = Field(default=None, ge=0)

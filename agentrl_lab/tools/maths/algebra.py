@@ -15,7 +15,7 @@ from agentrl_lab.tools.maths.printing import show_number, show_rounded
 from agentrl_lab.tools.maths.vocabulary import CONSTANTS, FUNCTIONS, Tree
 from agentrl_lab.utils.worker import Worker
 
-TIME_LIMIT = 0.9  # seconds for one call
+TIME_LIMIT = 0.9  # seconds of processor time for one call
 MAX_DEGREE = 100
 MAX_EXPONENT = 10_000
 _worker = Worker(Path(__file__).with_name("algebra_worker.py"))
