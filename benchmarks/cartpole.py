@@ -27,7 +27,7 @@ def ours(config: PPOConfig) -> Progress:
     yield steps, []
     for step in range(1, config.steps + 1):
         trainer.optimizer.param_groups[0]["lr"] = rate(config, step)
-        steps += int(trainer.step(step).metrics["env_steps"])
+        steps += int(trainer.step()["env_steps"])
         yield steps, trainer.runner.finished
 
 

@@ -23,14 +23,15 @@ from contest import (
     trl_arguments,
 )
 
-from agentrl_lab.base.splits import load_splits, rows_for_step
-from agentrl_lab.base.tuning import freeze
+from agentrl_lab.base.splits import load_splits
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.envs.single_turn import opening_messages
 from agentrl_lab.lm.loading import locate
+from agentrl_lab.lm.policy import Policy
 from agentrl_lab.rewards import Attempt, grade_answer, register_reward
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.tools import calculator as our_calculator
-from agentrl_lab.train.config import build_trainer
+from agentrl_lab.train.builder import build
 from agentrl_lab.train.resolve import load_config
 
 WORK = JOB["work"]
@@ -60,20 +61,20 @@ def settings() -> RLConfig:
 
 
 def ours(config: RLConfig) -> dict[str, float]:
-    trainer, outcomes = build_trainer(config, lambda text: None), []
+    trainer, metrics, played = build(config)[0], [], []
     tick()
-    for step in range(1, config.steps + 1):
-        outcomes.append(trainer.step(step))
+    for _ in range(config.steps):
+        metrics.append(trainer.step())
+        played.append([seat for episode in trainer.episodes for seat in episode.trajectories])
         tick()
     operations = []
-    for outcome in outcomes:
-        seats = [seat for episode in outcome.episodes for seat in episode["seats"].values()]
-        tokens, actions = ([seat[key] for seat in seats] for key in ("tokens", "actions"))
+    for seats in played:
+        tokens, actions = [seat.tokens for seat in seats], [seat.actions for seat in seats]
         layers, head = forward_operations(trainer.policy.model, tokens, actions)
         # One pass to sample, one to score, and two backward. A frozen head needs one fewer.
         operations.append(4 * layers + (3 if config.optim.freeze else 4) * head)
     names = {"tokens a reply": "length", "calls": "tool_calls", "reward": "reward"}
-    figures = {k: statistics.mean(o.metrics.get(v, 0) for o in outcomes) for k, v in names.items()}
+    figures = {k: statistics.mean(m.get(v, 0) for m in metrics) for k, v in names.items()}
     return figures | {"operations": later_steps(operations)}
 
 
@@ -112,7 +113,7 @@ def peer(config: RLConfig) -> dict[str, float]:
     import trl
 
     rollout = config.rollout
-    tasks, _ = load_splits(config.data, "prompts", 1, lambda text: None)
+    tasks, _ = load_splits(config.data, "prompts", 1)
     rows = [
         {"prompt": opening_messages(task, config.system_prompt), "truth": task.ground_truth}
         for step in range(1, config.steps + 1)
@@ -144,7 +145,7 @@ def peer(config: RLConfig) -> dict[str, float]:
             callbacks=[clock()],
             **agent,
         )
-        freeze(trainer.model, config.optim.freeze)
+        Policy(trainer.model, chat=None).freeze(*config.optim.frozen)
         trainer.train()
     logs = trainer.state.log_history[: config.steps]
     names = {"tokens a reply": "completions/mean_length", "calls": "tools/call_frequency"}

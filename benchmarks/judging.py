@@ -7,10 +7,10 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentrl_lab.data import Task
-from agentrl_lab.lm.loading import load_policy
-from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
-from agentrl_lab.rollout.scoring import Scorer
-from agentrl_lab.rollout.trajectory import Episode, Trajectory
+from agentrl_lab.rewards import Attempt
+from agentrl_lab.rewards.adapters import as_reward
+from agentrl_lab.rewards.llm_judge import LLMJudge, LLMJudgeSettings
+from agentrl_lab.rewards.scorer import Scorer
 
 REPLIES, REPEATS = 64, 5
 
@@ -33,18 +33,17 @@ class Server(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
-    chat, times = load_policy("tiny").chat, []
+    times = []
     with Server(("127.0.0.1", 0), SlowJudge) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         settings = LLMJudgeSettings(url=f"http://127.0.0.1:{server.server_port}/v1", model="slow")
-        scorer = Scorer("llm_judge", llm_judge=settings)
+        scorer = Scorer([as_reward(LLMJudge(settings))])
+        attempts = [Attempt(Task("Hi", ""), [{"role": "assistant", "content": "Hello."}])] * REPLIES
         for _ in range(REPEATS):
-            seat = Trajectory(messages=[{"role": "assistant", "content": "Hello."}])
-            episodes = [Episode(Task("Hi", ""), {"a": seat}, [0.0]) for _ in range(REPLIES)]
             began = time.perf_counter()
-            scorer.score(episodes, chat)
+            results = scorer.score(attempts)
             times.append(time.perf_counter() - began)
-            assert [episode.reward for episode in episodes] == [0.7] * REPLIES
+            assert [each.rewards for each in results] == [[0.7]] * REPLIES
     print(
         f"{REPLIES} replies: {statistics.median(times):.2f} s ({min(times):.2f} to "
         f"{max(times):.2f})"

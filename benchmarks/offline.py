@@ -24,9 +24,10 @@ from contest import (
     trl_arguments,
 )
 
-from agentrl_lab.base.splits import load_splits, rows_for_step
+from agentrl_lab.base.splits import load_splits
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.offline.settings import OfflineConfig
-from agentrl_lab.train.config import build_trainer
+from agentrl_lab.train.builder import build
 from agentrl_lab.train.resolve import load_config
 
 IS_DPO = JOB["work"] == "dpo"
@@ -49,10 +50,10 @@ def settings() -> OfflineConfig:
 
 
 def ours(config: OfflineConfig) -> dict[str, float]:
-    trainer, losses, operations = build_trainer(config, lambda text: None), [], []
+    trainer, losses, operations = build(config)[0], [], []
     tick()
-    for step in range(1, config.steps + 1):
-        losses.append(trainer.step(step).metrics["loss"])
+    for _ in range(config.steps):
+        losses.append(trainer.step()["loss"])
         tick()
     for step in range(1, config.steps + 1):
         examples = rows_for_step(trainer.examples, config.batch_size, step, config.seed)
@@ -74,7 +75,7 @@ def peer(config: OfflineConfig) -> dict[str, float]:
     import datasets
     import trl
 
-    training, _ = load_splits(config.data, config.kind, 1, lambda text: None)
+    training, _ = load_splits(config.data, config.kind, 1)
     rows = [
         as_trl(row)
         for step in range(1, config.steps + 1)

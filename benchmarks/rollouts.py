@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from agentrl_lab.base.splits import rows_for_step
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.engines.protocol import Engine
-from agentrl_lab.train.config import build_trainer
+from agentrl_lab.train.builder import build
 from agentrl_lab.train.memory import MemoryGauge
 from agentrl_lab.train.resolve import load_config
 
@@ -26,24 +26,29 @@ class Forgetful:
     engine: Engine
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        return self.engine.generate([replace(each, memory=None) for each in requests], sampling)
+        return self.engine.generate([replace(each, cache=None) for each in requests], sampling)
 
 
 if __name__ == "__main__":
     job, memory = json.loads(sys.argv[1]), MemoryGauge()
     config = load_config("calculator", {"precision": job["precision"], "device": "cpu"})
     assert isinstance(config, RLConfig)
-    trainer, rollout = build_trainer(config, lambda text: None), config.rollout
-    collector, sampling = trainer.collector, Sampling(rollout.max_new_tokens)
+    trainer, rollout = build(config)[0], config.rollout
+    collector, sampling = (
+        trainer.rollouts.collector(trainer.policy),
+        Sampling(rollout.max_new_tokens),
+    )
     if job["side"] == "peer":
         assert collector.engine
         collector = replace(collector, engine=Forgetful(collector.engine), at_once=1)
     torch.manual_seed(job["seed"])
-    collector.collect(trainer.sources.train[""][:4], sampling)  # to set up the kernels
+    collector.collect(trainer.rollouts.sources[""].tasks[:4], sampling)  # to set up the kernels
 
     began, episodes = time.perf_counter(), []
     for step in range(1, STEPS + 1):
-        tasks = rows_for_step(trainer.sources.train[""], rollout.prompts, step, job["seed"])
+        tasks = rows_for_step(
+            trainer.rollouts.sources[""].tasks, rollout.prompts, step, job["seed"]
+        )
         episodes += collector.collect([t for t in tasks for _ in range(rollout.samples)], sampling)
     figures = {
         "seconds": (time.perf_counter() - began) / STEPS,

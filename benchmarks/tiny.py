@@ -21,7 +21,7 @@ import torch  # noqa: E402
 import yaml  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
-from agentrl_lab.train.driver import build_trainer  # noqa: E402
+from agentrl_lab.train.builder import build  # noqa: E402
 from agentrl_lab.train.memory import MemoryGauge  # noqa: E402
 from agentrl_lab.train.pretrain import loop  # noqa: E402
 from agentrl_lab.train.resolve import load_config, resolve  # noqa: E402
@@ -49,10 +49,10 @@ def recipe_ticks(work: str) -> list[float]:
         config = resolve(flatten(given) | sized | keys)
     else:
         config = load_config(recipe, keys)
-    trainer, ticks = build_trainer(config, lambda text: None), []
+    trainer, ticks = build(config)[0], []
     torch.manual_seed(JOB["seed"])
-    for step in range(1, steps + 2):
-        trainer.step(step)
+    for _ in range(1, steps + 2):
+        trainer.step()
         ticks.append(time.perf_counter())
     return ticks
 

@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,9 @@ from hypothesis import settings
 
 from agentrl_lab.course.attempts import reset
 from agentrl_lab.course.catalogue import Course
+from agentrl_lab.rewards import grade_answer
 from agentrl_lab.utils.files import write_text
+from agentrl_lab.utils.log import log
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -85,6 +88,21 @@ def cli(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture(autouse=True)
+def no_remembered_grades():
+    grade_answer.cache_clear()
+
+
+@pytest.fixture
+def said():
+    """The notes and warnings that the library has given so far."""
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    log.addHandler(handler)
+    yield lines
+    log.removeHandler(handler)
+
+
 @pytest.fixture
 def gsm8k():
     folder = ROOT.parent / "shared" / "data" / "gsm8k"
@@ -105,5 +123,36 @@ def svamp():
 def no_charts(monkeypatch):
     """Drawing the report takes longer than these runs do."""
     monkeypatch.setattr(
-        "agentrl_lab.train.stages.write_report", lambda run: write_text(run.report, "")
+        "agentrl_lab.train.driver.write_report", lambda run: write_text(run.report, "")
     )
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Work in a copy of the stored run's folder, whose model `start` takes no time to train."""
+    monkeypatch.chdir(
+        shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "format-1")
+    )
+    return Path("run")
+
+
+@pytest.fixture(scope="session")
+def results():
+    """All of a run folder that must not depend on how often the run was stopped."""
+    from agentrl_lab.runs import Run
+
+    def read(folder):
+        found = {}
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder).as_posix()
+            if path.name == "metrics.jsonl":
+                found[name] = [row | {"seconds": 0} for row in Run(path.parent).metrics]
+            elif path.name == "summary.json":
+                found[name] = Run(path.parent).summary | {"seconds": 0, "peak_memory": 0}
+            elif path.suffix in (".safetensors", ".jsonl"):
+                found[name] = path.read_bytes()
+            elif path.parent.name != "tensorboard":
+                found[name] = "present"
+        return found
+
+    return read

@@ -22,8 +22,7 @@ from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.train import train
 from agentrl_lab.train.reference import settings_page
 from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
-from agentrl_lab.utils.objects import name_object
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
@@ -97,7 +96,7 @@ def run_tools(program, with_state):
     assert all(row["tool_calls"] > 0 for row in names["run"].metrics)
 
     exec(with_state, own := {})
-    toolbox = Toolbox.load(ToolSettings(use=name_object(own["Notebook"])))
+    toolbox = Toolbox.load(ToolSettings(use=own["Notebook"]))
     task = Task("What is 3+4?", "7")
     used, unused = ToolEnv(task, toolbox), ToolEnv(task, toolbox)
     wait_for_all([used.step({"assistant": Reply(str(ToolCall("write", {"text": "7"})), 1)})])

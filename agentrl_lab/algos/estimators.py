@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from agentrl_lab.algos.groups import (
@@ -18,7 +17,6 @@ from agentrl_lab.algos.groups import (
     group_norm_advantages,
     leave_one_out_advantages,
 )
-from agentrl_lab.algos.tokens import token_gae, whiten_tokens
 
 
 @dataclass(frozen=True)
@@ -29,24 +27,6 @@ class Estimator:
     within_group: Callable[[Tensor], Tensor] | None = None
     has_critic: bool = False
     whitens: bool = False
-
-    def compare(self, rewards: Tensor) -> Tensor:
-        """Step 1: (prompts, samples) -> (prompts, samples)."""
-        return self.within_group(rewards) if self.within_group else rewards
-
-    def advantages(
-        self, rewards: Tensor, values: Tensor | None, mask: Tensor, gamma: float, lam: float
-    ) -> tuple[Tensor, Tensor]:
-        """Steps 3 and 4: the advantages and the critic's targets. All are (rows, tokens)."""
-        if values is None:
-            # With every value 0 and λ = 1, GAE is the plain discounted return.
-            values, lam = torch.zeros_like(rewards), 1.0
-        advantages, used = torch.zeros_like(rewards), mask.any(dim=0)  # it loops over the columns
-        advantages[:, used] = token_gae(
-            rewards[:, used], values[:, used], mask[:, used], gamma, lam
-        )
-        returns = advantages + values
-        return whiten_tokens(advantages, mask) if self.whitens else advantages, returns
 
 
 ESTIMATORS: dict[str, Estimator] = {

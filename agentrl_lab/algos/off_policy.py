@@ -89,6 +89,17 @@ def sequence_log_ratios(log_probs: Tensor, old_log_probs: Tensor, mask: Tensor) 
     return ((log_probs - old_log_probs) * mask).sum(dim=1) / mask.sum(dim=1)
 
 
+def choose_correction(
+    name: Literal["auto", Correction], low: float | None, is_stale: bool
+) -> tuple[Correction, float]:
+    """What `auto` stands for, and the lower bound. Stale samples need a correction.
+
+    Under TIS, a floor would keep pushing on tokens that the policy has already given up.
+    """
+    chosen = ("tis" if is_stale else "none") if name == "auto" else name
+    return chosen, (0.0 if chosen == "tis" else 0.5) if low is None else low
+
+
 def correction_weights(
     name: Correction, trainer: Tensor, sampler: Tensor, mask: Tensor, low: float, high: float
 ) -> Tensor:

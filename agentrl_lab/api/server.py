@@ -17,7 +17,7 @@ from starlette.routing import Mount, Route
 
 from agentrl_lab.api.chat import ChatRequest, Progress, Response
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.waiting import in_background
+from agentrl_lab.utils.event_loop import in_background
 
 HOST = "127.0.0.1"
 LARGEST_REQUEST = 4 * 2**20  # bytes

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,23 +14,21 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from agentrl_lab.backends.exported import NO_CHOICES
 from agentrl_lab.base.identity import digest
-from agentrl_lab.base.judging import judge_name
-from agentrl_lab.base.splits import Data, rows_for_step
+from agentrl_lab.base.splits import Data
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.calling import opening_turn
+from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.envs.single_turn import opening_messages
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import is_tiny, locate
-from agentrl_lab.rewards.foreign import find_users_reward
-from agentrl_lab.rewards.registry import find_reward
-from agentrl_lab.rewards.shaping import parse_reward
+from agentrl_lab.rewards.names import load_rewards, parse_reward, reward_in_file
+from agentrl_lab.rewards.registry import REWARDS
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.rl.sources import check_answers
 from agentrl_lab.rollout.trajectory import task_record
-from agentrl_lab.tools.finding import find_tools, tool_sources
 from agentrl_lab.tools.mcp import MCP
+from agentrl_lab.tools.registry import find_tools, tool_sources
 from agentrl_lab.utils.files import write_text
-from agentrl_lab.utils.objects import is_object, readable
+from agentrl_lab.utils.log import log
 from agentrl_lab.utils.plugins import is_users_code, load_module, with_neighbours
 from agentrl_lab.utils.settings import expand_home
 
@@ -38,14 +36,12 @@ PACKAGE = Path(__file__).parents[1]
 NOT_EXPORTED = ("base", "classic", "cli", "course", "offline", "rl", "runs", "train")
 
 
-def checked_tasks(
-    config: RLConfig, data: Data, framework: str, say: Callable[[str], None]
-) -> tuple[list[Task], list[Task]]:
+def checked_tasks(config: RLConfig, data: Data, framework: str) -> tuple[list[Task], list[Task]]:
     """The training and held-out tasks, once their environment is known to fit one sequence."""
     tasks, held_out = data[""].train, data[""].held_out
-    check_answers(config, tasks + held_out, say)
+    config.check_answers(tasks + held_out)
     if lossy := sorted({k for t in tasks + held_out for k, v in t.info.items() if not _is_json(v)}):
-        say(
+        log.info(
             f"Note: JSON cannot hold the values of {', '.join(lossy)}, "
             "so the export has them as text."
         )
@@ -86,9 +82,9 @@ def labelled_rows(
 
     A label holds its whole task as JSON, since it is all of a row that reaches our code again.
     """
-    rewards = parse_reward(config.paid_reward) if config.paid_reward else {}
-    kinds = {find_users_reward(name)[0] if is_users_code(name) else name for name in rewards}
-    is_trls = config.env.endswith(".py") and hasattr(load_module(config.env), "environment_factory")
+    rewards, env = parse_reward(config.paid_reward), str(config.env)
+    kinds = {reward_in_file(name)[0] if is_users_code(name) else name for name in rewards}
+    is_trls = env.endswith(".py") and hasattr(load_module(env), "environment_factory")
     needs_row = is_trls or not kinds.isdisjoint({"trl", "verl", "reasoning_gym"})
 
     def labelled(task: Task) -> tuple[Task, str]:
@@ -129,23 +125,23 @@ def model_facts(name: str) -> dict[str, Any]:
 
 def task_settings(config: RLConfig, folder: Path, served: str | None) -> dict[str, Any]:
     """What the adapter needs, with the user's files copied in and named by their new places."""
-    weights = parse_reward(config.paid_reward) if config.paid_reward and not served else {}
+    weights = {} if served else parse_reward(config.paid_reward)
     parts = [f"{weight!r}*{_bring_function(name, folder)}" for name, weight in weights.items()]
-    judge = None if served else judge_name(config, one_turn=config.spec.one_turn)
+    judge = None if served else config.chosen_judge(one_turn=config.spec.one_turn)
     sources = tool_sources(config.tools.use) if "tools" in config.spec.reads else []
     tools = [_bring_tools(name, folder) for name in sources]
-    if not is_users_code(config.env):
-        _require_built_in("environment", config.env, config.spec.build)
+    if not is_users_code(env := str(config.env)):
+        _require_built_in("environment", env, config.spec.build)
     return {
         "stop_ids": model_facts(config.model)["stop_ids"],
-        "env": _bring_file(config.env, folder) if is_users_code(config.env) else config.env,
+        "env": _bring_file(env, folder) if is_users_code(env) else env,
         "env_args": config.env_args,
         "own_settings": _own_settings(config, folder),
         "template_args": config.template_args,
         "scoring": config.scoring.model_dump(),
         "llm_judge": config.llm_judge.model_dump(),
         "reward": " + ".join(parts) or None,
-        "judge": judge and _bring_function(judge, folder),
+        "judge": judge and _bring_function(str(judge), folder),
         "system_prompt": config.system_prompt,
         "prompt_fields": config.prompt_fields,
         "tools": config.tools.model_dump() | {"use": ",".join(tools) or "none"},
@@ -160,23 +156,26 @@ def _own_settings(config: RLConfig, folder: Path) -> dict[str, Any]:
     if not config.spec.settings:
         return {}
     section = config.own_settings.model_dump()
-    for key in (key for key in config.spec.files if expand_home(section[key] or "?").exists()):
-        source, place = expand_home(section[key]), Path("user", key)
+    for key in config.spec.files:
+        source, place = expand_home(section[key] or "?"), Path("user", key)
+        if not source.exists():
+            continue
         if source.suffix == ".py":
             section[key] = _bring_file(section[key], folder)
             continue
         (folder / place).mkdir(parents=True)
         section[key] = (place / source.resolve().name).as_posix()
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, folder / section[key])
-    return {config.env: section}
+    return {str(config.env): section}
 
 
 def _bring_function(name: str, folder: Path) -> str:
-    if name.endswith(".py"):
-        find_users_reward(name)
-        return _bring_file(name, folder)
     if name != "llm_judge":
-        _require_built_in("reward", name, find_reward(name))
+        load_rewards(name, lambda name: None)
+    if name.endswith(".py"):
+        return _bring_file(name, folder)
+    if name in REWARDS:
+        _require_built_in("reward", name, REWARDS[name])
     return name
 
 
@@ -192,16 +191,12 @@ def _bring_tools(name: str, folder: Path) -> str:
 
 
 def _require_built_in(kind: str, name: str, code: Any) -> None:
-    if is_object(name) or not code.__module__.startswith("agentrl_lab."):
-        raise UserError(
-            f"The {kind} '{readable(name)}' exists only in this process. Put it in a file."
-        )
+    if not code.__module__.startswith("agentrl_lab."):
+        raise UserError(f"The {kind} '{name}' exists only in this process. Put it in a file.")
 
 
 def _bring_file(name: str, folder: Path) -> str:
     """With the files beside it that it imports. Each of the user's folders becomes one here."""
-    if is_object(name):
-        _require_built_in("environment", name, None)
     source = expand_home(name).absolute()
     place = Path("user", digest(str(source.parent.resolve()))[:8])
     for file in with_neighbours(source):

@@ -1,6 +1,5 @@
 """An exported folder's environment and reward, as they run inside another framework's workers."""
 
-import asyncio
 import json
 import threading
 from collections.abc import Awaitable, Callable
@@ -10,18 +9,19 @@ from typing import Any
 
 import agentrl_lab.tasks  # noqa: F401  (registers the built-in environments and judges)
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.calling import OpenEnvs, closing_all
+from agentrl_lab.envs.lifecycle import OpenEnvs, closing_all
 from agentrl_lab.envs.registry import EnvSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.sampling import Completion, Sampling
-from agentrl_lab.rewards.calling import ScoringSettings
-from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
-from agentrl_lab.rollout.collector import Collector, Game
-from agentrl_lab.rollout.scoring import Scorer
+from agentrl_lab.rewards.llm_judge import LLMJudge, LLMJudgeSettings
+from agentrl_lab.rewards.names import load_rewards
+from agentrl_lab.rewards.protocol import Attempt
+from agentrl_lab.rewards.scorer import Scorer, ScoringSettings
+from agentrl_lab.rollout.collector import Collector, EpisodeState
 from agentrl_lab.rollout.trajectory import Episode
+from agentrl_lab.utils.event_loop import wait_for_all
 from agentrl_lab.utils.plugins import forget_files
-from agentrl_lab.utils.waiting import wait_for_all
 
 FORMAT = 1
 NO_CHOICES = "cannot sample among choices. Set rollout.constrain=false."
@@ -51,13 +51,13 @@ class ExportedTask:
             shared = {key: settings[key] for key in ENV_KEYS if key in settings}
             config = EnvSettings(**shared, **settings.get("own_settings", {}))
             self.spec, self.make_env = config.spec, config.spec.build(config)
-            self.scorer = Scorer(
-                settings["reward"],
-                settings["judge"],
-                graded=not self.spec.pays,
-                settings=ScoringSettings(**settings.get("scoring", {})),
-                llm_judge=LLMJudgeSettings(**settings.get("llm_judge", {})),
-            )
+            scoring = ScoringSettings(**settings.get("scoring", {}))
+
+            def load_judge(name: str) -> LLMJudge:
+                return LLMJudge(LLMJudgeSettings(**settings["llm_judge"]), scoring.concurrency)
+
+            judge = next(iter(load_rewards(settings["judge"], load_judge)), None)
+            self.scorer = Scorer(load_rewards(settings["reward"], load_judge), judge, scoring)
         self._chat: Chat | None = None
         self.lock = threading.Lock()
 
@@ -66,24 +66,26 @@ class ExportedTask:
         envs, stop_ids = OpenEnvs(), sorted(collector.chat.stop_ids)
         try:
             sampling = Sampling(self.settings["max_new_tokens"])
-            game = await collector.start(labelled_task(label), sampling, envs)
-            while game.waiting:
-                await collector.advance(game, [await generate(self._only_prompt(game), stop_ids)])
-            await collector.finish(game)
+            state = await collector.start(labelled_task(label), sampling, envs)
+            while state.waiting:
+                await collector.advance(state, [await generate(self._only_prompt(state), stop_ids)])
+            await collector.finish(state)
         finally:
             await envs.close()
-        await asyncio.gather(*self.scorer.jobs([_played(game.episode)], collector.chat))
-        return game.episode
+        if attempts := self._attempts(state.episode, collector.chat):
+            state.episode.pay(*await self.scorer.score_async(attempts))
+        return state.episode
 
     def grade(self, task: Task, tokens: list[int], finished: bool) -> Episode:
         """A scored episode of one turn, whose reply the framework has already sampled."""
         collector = self.collector(None, 2**31)
         with closing_all() as envs:
-            (game,) = wait_for_all([collector.start(task, Sampling(1), envs)])
+            (state,) = wait_for_all([collector.start(task, Sampling(1), envs)])
             reply = Completion(tokens, [0.0] * len(tokens), finished)
-            wait_for_all([collector.advance(game, [reply])])
-        self.scorer.score([_played(game.episode)], collector.chat)
-        return game.episode
+            wait_for_all([collector.advance(state, [reply])])
+        if attempts := self._attempts(state.episode, collector.chat):
+            state.episode.pay(*self.scorer.score(attempts))
+        return state.episode
 
     def logs(self, episode: Episode) -> dict[str, float]:
         """Every sample must log the same names, which an environment's own scores need not."""
@@ -105,22 +107,21 @@ class ExportedTask:
         turns, constrain = self.settings["max_turns"], self.settings["constrain"]
         return Collector(None, self._chat, self.make_env, turns, max_context, constrain=constrain)
 
-    def _only_prompt(self, game: Game) -> list[int]:
-        if len(game.episode.trajectories) > 1:
+    def _only_prompt(self, state: EpisodeState) -> list[int]:
+        if len(state.episode.trajectories) > 1:
             raise UserError(
                 f"{self.framework} takes one sequence an episode, so only one seat can play, in "
                 "one context."
             )
-        (request,) = game.waiting.values()
-        if request.menu:
+        (request,) = state.waiting.values()
+        if request.choices:
             raise UserError(f"{self.framework} {NO_CHOICES}")
         return list(request.tokens)
 
-
-def _played(episode: Episode) -> Episode:
-    if not episode.seats:
-        raise UserError(f"{episode.task.source} gave the model no turn. Is it too long?")
-    return episode
+    def _attempts(self, episode: Episode, chat: Chat) -> list[Attempt]:
+        if not episode.seats:
+            raise UserError(f"{episode.task.source} gave the model no turn. Is it too long?")
+        return [episode.attempt(chat, self.scorer)] if episode.is_usable else []
 
 
 def labelled_task(label: str) -> Task:

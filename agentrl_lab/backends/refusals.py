@@ -5,13 +5,12 @@ refused until it is mapped.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.utils.objects import readable
-from agentrl_lab.utils.settings import flatten, known_keys
+from agentrl_lab.utils.objects import PREFIX, readable
+from agentrl_lab.utils.settings import as_typed, flatten, known_keys
 
 THEIR_ESTIMATORS = ("gae", "reinforce", "reinforce_baseline", "rloo", "group_norm", "dr_grpo")
 # What every export turns into the framework's settings, or carries in its data and files.
@@ -59,10 +58,13 @@ def unexpressed(
     if config.chosen_algo.correction == "none":
         expressed = {*expressed, "algo.correction", "algo.correction_low", "algo.correction_high"}
     refused = {
-        key: f"{why.get(key, 'the export cannot pass it on')}. Set {key}={_typed(field.default)}"
+        key: f"{why.get(key, 'the export cannot pass it on')}. Set {key}={as_typed(field.default)}"
         for key, field in known_keys(type(config))
         if key not in expressed and values.get(key, field.default) != field.default
     }
+    for key in "reward", "env", "tools.use", "eval.judge":
+        if any(name.startswith(PREFIX) for name in str(values[key]).split(",")):
+            refused[key] = "it exists only in this process. Put it in a file"
     if config.sources:
         refused["sources"] = "it takes one source of data. Export each by itself"
     if config.algo.estimator not in THEIR_ESTIMATORS:
@@ -78,14 +80,7 @@ def unexpressed(
 
 def refuse(framework: str, config: RLConfig, refused: Mapping[str, str]) -> None:
     values = flatten(config.model_dump()) | {"sources": ",".join(config.sources)}
-    if lines := [f"  {key}={_typed(values[key])}: {why}." for key, why in refused.items()]:
+    if lines := [f"  {key}={as_typed(values[key])}: {why}." for key, why in refused.items()]:
         raise UserError(
             readable("\n".join([f"{framework} cannot express these settings:", *lines]))
         )
-
-
-def _typed(value: Any) -> str:
-    """A value as it is written on the command line."""
-    if value is None:
-        return "null"
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,22 +1,17 @@
 """Which rows a run trains on, which it is measured on, and in what order it meets them."""
 
-import functools
-import random
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agentrl_lab.base.identity import Seen, prompt_key, task_key
 from agentrl_lab.base.settings import DataSettings, ModelConfig
-from agentrl_lab.base.trainer import derive_seed
 from agentrl_lab.data import read_rows
+from agentrl_lab.data.order import shuffled
 from agentrl_lab.data.registry import GENERATED
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.objects import readable
-
-Row = TypeVar("Row")
-Say = Callable[[str], None]
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.objects import name_of, readable
 
 
 @dataclass(frozen=True)
@@ -40,9 +35,7 @@ class Split:
 Data = dict[str, Split]  # by the name of the source
 
 
-def load_data(
-    config: ModelConfig, say: Say, seen: Seen | None = None, *, training: bool = True
-) -> Data:
+def load_data(config: ModelConfig, seen: Seen | None = None, *, training: bool = True) -> Data:
     """Every source's split. What one source holds out, no source trains on.
 
     Args:
@@ -51,104 +44,79 @@ def load_data(
     """
     data = {
         name: split_rows(
-            each.data, config.kind, config.eval.limit, say, each.has_hidden_state(), seen, training
+            each.data, config.kind, config.eval.limit, each.has_hidden_state(), seen, training
         )
         for name, each in config.data_sources().items()
     }
     everything = [row for split in data.values() for row in split.held_out]
     for name, source in config.data_sources().items() if training else []:
-        data[name] = _without(everything, data[name], source.data, say)
+        data[name] = _without(everything, data[name], source.data)
     return data
 
 
-def load_splits(
-    data: DataSettings, kind: str, eval_limit: int, say: Say
-) -> tuple[list[Any], list[Any]]:
+def load_splits(data: DataSettings, kind: str, eval_limit: int) -> tuple[list[Any], list[Any]]:
     """The training rows and at most `eval_limit` held-out ones. No prompt is in both."""
-    split = split_rows(data, kind, eval_limit, say)
-    return _without(split.held_out, split, data, say).train, split.held_out
+    split = split_rows(data, kind, eval_limit)
+    return _without(split.held_out, split, data).train, split.held_out
 
 
 def split_rows(
     data: DataSettings,
     kind: str,
     limit: int,
-    say: Say,
     hidden_state: bool = False,
     seen: Seen | None = None,
     training: bool = True,
 ) -> Split:
     """Choose the held-out rows. `train` still has all the rows of `data.train`."""
-    has_own_pool = (data.train, kind) in GENERATED or data.eval not in (None, data.train)
+    has_own_pool = (name_of(data.train), kind) in GENERATED or data.has_own_eval
     rows = pool = (
-        _read(data.train, data, kind, say, held_out=False) if training or not has_own_pool else []
+        _read(data.train, data, kind, held_out=False) if training or not has_own_pool else []
     )
     if has_own_pool:
-        pool = _read(data.eval or data.train, data, kind, say, held_out=True)
+        pool = _read(data.held_out, data, kind, held_out=True)
     held_out = _sample(pool, limit if has_own_pool else min(limit, max(1, len(rows) // 10)))
 
     if seen and any(seen.holds(row, hidden_state) for row in held_out):
         if not (unseen := [row for row in pool if not seen.holds(row, hidden_state)]):
-            say(f"Warning: the model was trained on all {len(pool)} rows, so none is held out.")
+            log.warning(f"the model was trained on all {len(pool)} rows, so none is held out.")
             return Split(rows, held_out, hidden_state, n_seen=len(held_out))
         held_out = _sample(unseen, limit)
-        say(
+        log.info(
             f"The model was trained on {len(pool) - len(unseen)} of the {len(pool)} rows. "
             f"Measuring on {len(held_out)} of the others."
         )
     elif not has_own_pool:
-        say(f"With no separate data.eval, {len(held_out)} of the {len(rows)} rows are held out.")
-    elif len(held_out) < len(pool) and (data.eval or data.train, kind) not in GENERATED:
-        say(f"Evaluating on {len(held_out)} of the {len(pool)} held-out rows (eval.limit).")
+        log.info(
+            f"With no separate data.eval, {len(held_out)} of the {len(rows)} rows are held out."
+        )
+    elif len(held_out) < len(pool) and (name_of(data.held_out), kind) not in GENERATED:
+        log.info(f"Evaluating on {len(held_out)} of the {len(pool)} held-out rows (eval.limit).")
     return Split(rows, held_out, hidden_state)
 
 
-def _read(source: str, data: DataSettings, kind: str, say: Say, *, held_out: bool) -> list[Any]:
-    if generated := GENERATED.get((source, kind)):
+def _read(source: Any, data: DataSettings, kind: str, *, held_out: bool) -> list[Any]:
+    if generated := GENERATED.get((name_of(source), kind)):
         return generated.rows(held_out=held_out)
-    if any(source == name for name, _ in GENERATED) and not Path(source).exists():
+    if any(name_of(source) == name for name, _ in GENERATED) and not Path(source).exists():
         fitting = ", ".join(name for name, its_kind in GENERATED if its_kind == kind)
         raise UserError(f"The generated set '{source}' has no {kind} rows. Try: {fitting}.")
     reader: Any = read_rows
-    return reader(source, kind, columns=data.columns, convert=data.convert, notify=say)
+    return reader(source, kind, columns=data.columns, convert=data.convert)
 
 
-def _without(held_out: list[Any], split: Split, data: DataSettings, say: Say) -> Split:
+def _without(held_out: list[Any], split: Split, data: DataSettings) -> Split:
     keys = set(map(split.key, held_out))
     training = [row for row in split.train if split.key(row) not in keys]
     if not training:
-        raise UserError(
-            f"Every prompt in {readable(data.train)} is held out, so none is left to train on."
-        )
-    set_aside = len(split.held_out) if data.eval in (None, data.train) else 0
+        name = readable(name_of(data.train))
+        raise UserError(f"Every prompt in {name} is held out, so none is left to train on.")
+    set_aside = 0 if data.has_own_eval else len(split.held_out)
     if (repeated := len(split.train) - len(training) - set_aside) > 0:
-        say(f"Left {repeated} rows out of training because their prompts are held out.")
+        log.info(f"Left {repeated} rows out of training because their prompts are held out.")
     return replace(split, train=training)
 
 
-def rows_for_step(rows: Sequence[Row], count: int, step: int, seed: int) -> list[Row]:
-    """Step `step`'s share of an endless series of shuffled passes over the rows.
-
-    It depends on the step's number alone, so a resumed run needs no saved position.
-    """
-    return rows_between(rows, (step - 1) * count, step * count, seed)
-
-
-def rows_between(rows: Sequence[Row], start: int, stop: int, seed: int) -> list[Row]:
-    """A slice of that series."""
-    chosen: list[Row] = []
-    while (position := start + len(chosen)) < stop:
-        epoch, offset = divmod(position, len(rows))
-        order = _shuffled(len(rows), derive_seed(seed, epoch, 0))
-        chosen += [rows[i] for i in order[offset : offset + stop - position]]
-    return chosen
-
-
-@functools.lru_cache(maxsize=32)
-def _shuffled(count: int, seed: int) -> list[int]:
-    return random.Random(seed).sample(range(count), count)
-
-
-def _sample(rows: list[Row], count: int) -> list[Row]:
+def _sample(rows: list[Any], count: int) -> list[Any]:
     """The same sample in every run, so that runs can be compared."""
-    return [rows[i] for i in sorted(_shuffled(len(rows), 0)[:count])]
+    return [rows[i] for i in sorted(shuffled(len(rows), 0)[:count])]

@@ -1,87 +1,69 @@
-"""What a training loop must offer for the driver to run, checkpoint and report it."""
+"""What every training loop offers, so that one driver can run, checkpoint and report it."""
 
-import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor, nn
 
 from agentrl_lab.errors import UserError
+from agentrl_lab.rollout.trajectory import Episode
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """Of a training step or an evaluation.
-
-    Attributes:
-        episodes: those to store.
-        n_cases: how many held-out cases the figures come from, if some could not be measured.
-    """
-
-    metrics: dict[str, float]
-    episodes: list[dict[str, Any]] = field(default_factory=list)
-    n_cases: int | None = None
+MEND = "Lower the learning rate, or check the rewards and the loss."
 
 
 class Trainer(ABC):
     """A training loop, one step at a time.
 
     Attributes:
-        metric: the figure from `evaluate` that the run is judged by.
-        n_eval: how many held-out cases there are.
         network: everything that learns. With `optimizer`, it is all that a checkpoint holds.
+        episodes: those that the last step played.
     """
 
-    metric: str
-    n_eval: int
-    network: Any
-    optimizer: torch.optim.Optimizer
+    def __init__(self, network: Any, optimizer: torch.optim.Optimizer, *models: nn.Module) -> None:
+        self.network, self.optimizer, self.steps_done = network, optimizer, 0
+        self.episodes: Sequence[Episode] = ()
+        if not all(map(self._optimised, models)):
+            raise UserError(
+                "The optimiser must have weights of each model that learns. Make it after add_lora "
+                "and freeze, from policy.parameters() and those of any critic."
+            )
 
     @abstractmethod
-    def step(self, step: int) -> Outcome:
-        """Take the step with this number, counting from 1."""
-
-    @abstractmethod
-    def evaluate(self) -> Outcome:
-        """Measure on held-out cases."""
+    def step(self) -> dict[str, float]:
+        """Take the next step, and return its metrics."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write the trained model."""
 
-    @abstractmethod
-    def load(self, folder: Path) -> None:
-        """Take the model that `save` wrote, to evaluate it."""
+    def apply_gradients(self, max_norm: float, *models: nn.Module) -> float:
+        """Clip each model's gradient, step and clear. Returns the first one's length."""
+        norms = [nn.utils.clip_grad_norm_(self._optimised(model), max_norm) for model in models]
+        self.require_finite(sum(norms, torch.zeros(())))
+        self.optimizer.step()
+        self.network.zero_grad()
+        return norms[0].item()
 
-    def history(self, step: int) -> list[torch.Tensor]:
+    def require_finite(self, norm: Tensor) -> None:
+        if not norm.isfinite():
+            raise UserError(
+                f"The gradient at step {self.steps_done + 1} is not finite, so training stopped "
+                f"before applying it. {MEND}"
+            )
+
+    def history(self, step: int) -> list[Tensor]:
         """What a checkpoint needs besides the weights, for `replay` to get back to this step."""
         return []
 
-    def replay(self, history: list[torch.Tensor]) -> None:  # noqa: B027
+    def replay(self, history: list[Tensor]) -> None:  # noqa: B027
         """Most trainers keep nothing between steps."""
 
     def close(self) -> None:  # noqa: B027
         """Stop any threads and processes."""
 
-
-def measure(trainer: Trainer) -> Outcome:
-    """Evaluate, with the same random numbers every time."""
-    torch.manual_seed(0)
-    outcome = trainer.evaluate()
-    if trainer.metric not in outcome.metrics:
-        raise UserError(f"Nothing logs '{trainer.metric}'. There is: {', '.join(outcome.metrics)}.")
-    return replace(outcome, n_cases=outcome.n_cases or trainer.n_eval)
-
-
-def spread(metric: str, cases: Sequence[float]) -> dict[str, float]:
-    """For a figure whose cases are not stored: what the report needs to test it against chance."""
-    return {f"{metric}_std": statistics.stdev(cases)} if len(cases) > 1 else {}
-
-
-def derive_seed(*parts: int) -> int:
-    """A seed for one use, such as (run seed, step), that is unrelated to those of other uses."""
-    return int(np.random.SeedSequence([len(parts), *parts]).generate_state(1)[0])
+    def _optimised(self, model: nn.Module) -> list[nn.Parameter]:
+        given = {weight for group in self.optimizer.param_groups for weight in group["params"]}
+        return [weight for weight in model.parameters() if weight.requires_grad and weight in given]

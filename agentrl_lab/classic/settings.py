@@ -1,14 +1,17 @@
 """The configs of the Gymnasium trainers."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from agentrl_lab.base.settings import OptimSettings, RunConfig
 from agentrl_lab.classic.ppo import PPOSettings
 from agentrl_lab.classic.reinforce import ReinforceSettings
+from agentrl_lab.utils.settings import Mark
 
 
 class GymOptimSettings(OptimSettings):
-    lr: float = Field(default=1e-3, gt=0)
+    lr: Annotated[float, Mark.RESUMABLE, Mark.TRAINING] = Field(default=1e-3, gt=0)
     """The learning rate."""
 
 

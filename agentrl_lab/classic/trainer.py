@@ -5,13 +5,15 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from agentrl_lab.base.trainer import Outcome, Trainer, derive_seed, spread
+from agentrl_lab.base.evaluator import Evaluator, Outcome, spread
+from agentrl_lab.base.trainer import Trainer
 from agentrl_lab.classic.agent import Agent
 from agentrl_lab.classic.experience import Runner, make_envs, new_agent, play_episodes
 from agentrl_lab.classic.ppo import ppo_step
 from agentrl_lab.classic.reinforce import reinforce_step
 from agentrl_lab.classic.settings import GymConfig, PPOConfig, ReinforceConfig
 from agentrl_lab.runs.folder import Run
+from agentrl_lab.utils.seeds import derive_seed
 from agentrl_lab.utils.threads import one_thread
 
 WEIGHTS = "agent.safetensors"
@@ -19,7 +21,7 @@ WEIGHTS = "agent.safetensors"
 EVAL_SEED = 2**40
 
 
-class GymTrainer(Trainer):
+class GymTrainer(Trainer, Evaluator):
     """Always on the CPU: networks this small lose more time reaching a GPU than they gain there."""
 
     metric = "mean_return"
@@ -29,19 +31,25 @@ class GymTrainer(Trainer):
         self.envs = make_envs(config.env, config.envs)
         self.runner = Runner(self.envs, derive_seed(config.seed))
         self.agent = new_agent(self.envs)
-        self.network = self.agent
-        self.optimizer = torch.optim.Adam(
-            self.agent.parameters(), config.optim.lr, eps=1e-5, fused=True
-        )
+        optimizer = torch.optim.Adam(self.agent.parameters(), config.optim.lr, eps=1e-5, fused=True)
+        optimizer.register_step_pre_hook(self._check_gradient)
+        super().__init__(self.agent, optimizer)
 
     @one_thread()
-    def step(self, step: int) -> Outcome:
+    def step(self) -> dict[str, float]:
         config = self.config
         if isinstance(config, PPOConfig):
-            return Outcome(ppo_step(self.agent, self.optimizer, self.runner, config.algo))
-        assert isinstance(config, ReinforceConfig)
-        seed = derive_seed(config.seed, step)
-        return Outcome(reinforce_step(self.agent, self.optimizer, self.envs, config.algo, seed))
+            metrics = ppo_step(self.agent, self.optimizer, self.runner, config.algo)
+        else:
+            assert isinstance(config, ReinforceConfig)
+            seed = derive_seed(config.seed, self.steps_done + 1)
+            metrics = reinforce_step(self.agent, self.optimizer, self.envs, config.algo, seed)
+        self.steps_done += 1
+        return metrics
+
+    def _check_gradient(self, *_: object) -> None:
+        gradients = [weight.grad for weight in self.agent.parameters() if weight.grad is not None]
+        self.require_finite(torch.nn.utils.get_total_norm(gradients))
 
     @one_thread()
     def evaluate(self) -> Outcome:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from agentrl_lab.cli.training import Overrides
+from agentrl_lab.cli.runs import Overrides
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.settings import expand_home
 
@@ -36,7 +36,7 @@ def export_openrlhf(
     ] = False,
 ) -> None:
     """Write the data, the reward or agent file, and a launch script for OpenRLHF."""
-    from agentrl_lab.train.exporting import export
+    from agentrl_lab.train.exports import export
     from agentrl_lab.train.resolve import parse_overrides
 
     folder = export(
@@ -63,7 +63,7 @@ def export_verl(
     ] = 8,
 ) -> None:
     """Write parquet data, the reward or agent loop, and launch scripts for verl."""
-    from agentrl_lab.train.exporting import export_verl
+    from agentrl_lab.train.exports import export_verl
     from agentrl_lab.train.resolve import parse_overrides
 
     folder = export_verl(recipe, parse_overrides(overrides or []), out=out, nodes=nodes, gpus=gpus)

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from agentrl_lab.cli.models import Target
-from agentrl_lab.cli.training import Mine, learners_code
+from agentrl_lab.cli.runs import Mine, learners_code
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import log, printable
 
 
 def chat(
@@ -38,7 +38,7 @@ def chat(
     from agentrl_lab.train.checkpoints import model_of
 
     config, sampling = run_config(target, system), Sampling(max_new_tokens, temperature, top_p)
-    with learners_code() if mine else nullcontext(), model_of(target, _note) as model:
+    with learners_code() if mine else nullcontext(), model_of(target) as model:
         rl = config if config and config.kind == "prompts" else None
         tools = rl.spec.chat_tools(rl) if rl else ChatTools(None, [], system or "")
         system = tools.system_prompt if tools else ""
@@ -67,7 +67,7 @@ def run_config(target: str, system: str | None) -> Any:
     """The config of the run that holds this model, if one does."""
     from agentrl_lab.runs import Run
     from agentrl_lab.train.checkpoints import run_holding, settings_for_use
-    from agentrl_lab.train.resolve import load_config
+    from agentrl_lab.train.resolve import resolve
 
     if not (run := run_holding(target)):
         return None
@@ -77,30 +77,32 @@ def run_config(target: str, system: str | None) -> Any:
             f"{target} plays {stored.get('env')}, and has no language model to talk to."
         )
     prompt = {"system_prompt": system} if system is not None and "env" in stored else {}
-    config: Any = load_config(run.path / "config.yaml", settings_for_use(run) | prompt)
+    config: Any = resolve(settings_for_use(run) | prompt, "stored")
     return next(iter(config.data_sources().values()))
 
 
 def _play(policy: Any, config: Any, sampling: Any) -> None:
     """For an environment that leads the conversation itself. Each line typed is a task."""
-    from agentrl_lab.rl.sampler import new_collector
     from agentrl_lab.rollout.trajectory import as_records
     from agentrl_lab.runs.transcripts import transcript
+    from agentrl_lab.train.builder import new_rollouts
 
-    collector = new_collector(config, policy, config.build_envs())
+    collector = new_rollouts(config).collector(policy)
     longest = min(sampling.max_new_tokens, config.rollout.max_new_tokens)
-    _note(
+    log.info(
         f"Each line is played as a task in env={config.env}. Type its query, or a whole row as "
         'JSON, such as {"query": "...", "ground_truth": "..."}. The reward shown is only what the '
         "environment itself pays. /quit ends."
     )
-    for line in (line for line in _lines("task> ") if line != "/new"):
+    for line in _lines("task> "):
+        if line == "/new":
+            continue
         try:
             episodes = collector.collect(
                 [_typed_task(line)], replace(sampling, max_new_tokens=longest)
             )
         except UserError as error:
-            _note(f"Error: {error}")
+            log.info(f"Error: {error}")
             continue
         print(printable(transcript(as_records(episodes)[0])), flush=True)
 
@@ -110,7 +112,7 @@ def _typed_task(line: str) -> Any:
     from agentrl_lab.data.values import unpack
 
     if isinstance(row := unpack(line), dict):
-        return read_rows([row], "prompts", notify=lambda note: None)[0]
+        return read_rows([row], "prompts")[0]
     return Task(line, "", "your task")
 
 
@@ -121,8 +123,8 @@ def _converse(
 
     chat, schemas = policy.chat, tools.schemas
     if tools.note:
-        _note(tools.note)
-    _note("Type a message. /new starts afresh and /quit ends.")
+        log.info(tools.note)
+    log.info("Type a message. /new starts afresh and /quit ends.")
     ids: list[int] = []
     text = ""
     for line in _lines("you> "):
@@ -135,7 +137,7 @@ def _converse(
                 chat.follow_up(said, ids[-1], text) if ids else chat.prompt(opening + said, schemas)
             )
             if len(ids) + len(new) + sampling.max_new_tokens > policy.context_length:
-                _note(
+                log.info(
                     f"A reply might not fit in the model's {policy.context_length} tokens. "
                     "Try /new, a shorter message or a lower --max-new-tokens."
                 )
@@ -147,14 +149,14 @@ def _converse(
                 flush=True,
             )
             if not reply.finished:
-                _note("(cut short by --max-new-tokens)")
+                log.info("(cut short by --max-new-tokens)")
             if not (said := _run_calls(text, tools.toolbox) if tools.toolbox else []):
                 break
 
 
 def _run_calls(reply: str, toolbox: Any) -> list[Message]:
     from agentrl_lab.tools.reading import read_calls
-    from agentrl_lab.utils.waiting import wait_for_all
+    from agentrl_lab.utils.event_loop import wait_for_all
 
     (observations,) = wait_for_all([toolbox.run(read_calls(reply))])
     for observation in observations:
@@ -166,7 +168,9 @@ def _score(name: str, device: str, opening: list[Message]) -> None:
     from agentrl_lab.rewards.model import load_reward_model
 
     model = load_reward_model(name, device)
-    _note("This is a reward model. Type a prompt, then replies to score. /new changes the prompt.")
+    log.info(
+        "This is a reward model. Type a prompt, then replies to score. /new changes the prompt."
+    )
     prompt: list[Message] = []
     for line in _lines("> "):
         if line == "/new":
@@ -186,7 +190,3 @@ def _lines(prompt: str) -> Iterator[str]:
                 yield line
     except (EOFError, KeyboardInterrupt):
         return
-
-
-def _note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from agentrl_lab.cli.training import Overrides
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.cli.runs import Overrides
+from agentrl_lab.utils.log import notes
 
 
 def check_env(
@@ -16,10 +16,8 @@ def check_env(
     tasks: Annotated[int, typer.Option(min=1, help="How many to play, a group of each.")] = 4,
 ) -> None:
     """Play a few episodes with no training, show one with its loss mask, and name what is wrong."""
-    from agentrl_lab.train.checking import check_env
+    from agentrl_lab.train.env_check import check_env
     from agentrl_lab.train.resolve import parse_overrides
 
-    def say(text: str) -> None:
-        print(printable(text), flush=True)
-
-    check_env(file, parse_overrides(overrides or []), n_tasks=tasks, say=say)
+    with notes(to_stdout=True):
+        check_env(file, parse_overrides(overrides or []), n_tasks=tasks)

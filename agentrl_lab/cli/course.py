@@ -13,6 +13,7 @@ from rich.console import Console
 from agentrl_lab.course import attempts
 from agentrl_lab.course.catalogue import PACKAGE, Course
 from agentrl_lab.course.hints import next_hint
+from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.record import verdicts
 from agentrl_lab.course.scorecard import advice, next_exercise, print_scorecard
 from agentrl_lab.course.update import CannotUpdate, is_clone, update_clone
@@ -43,6 +44,8 @@ def update() -> None:
     except CannotUpdate as error:
         raise UserError(str(error)) from error
     print(*lines, sep="\n")
+    if not is_clone(root):  # a clone has newer code now, which migrates when it first runs
+        migrate(Course.find(root), notebooks=True)
 
 
 def new(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentrl_lab import exercise
-from agentrl_lab.cli.training import Mine, learners_code
+from agentrl_lab.cli.runs import Mine, learners_code
 from agentrl_lab.course.catalogue import find_root
 from agentrl_lab.utils.files import unused_path
 

@@ -19,11 +19,11 @@ from agentrl_lab.cli import (
     models,
     play,
     rollouts,
+    runs,
     serve,
-    training,
 )
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import printable
 
 app = typer.Typer(
     help="Reinforcement learning for language agents: a course and a library.",
@@ -41,20 +41,20 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "reset": course.reset,
     "update": course.update,
     "new": course.new,
-    "train": training.train,
+    "train": runs.train,
     "eval": models.evaluate,
     "chat": chat.chat,
     "serve": serve.serve,
     "compare": models.compare,
     "cross-play": models.cross_play,
-    "report": training.report,
+    "report": runs.report,
     "rollouts": rollouts.rollouts,
-    "doctor": training.doctor,
+    "doctor": runs.doctor,
     "check-env": check_env.check_env,
     "play": play.play,
-    "data": training.data,
+    "data": runs.data,
     "openrlhf-cpu": backends.openrlhf_cpu,
-    "pretrain": training.pretrain,
+    "pretrain": runs.pretrain,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentrl_lab.cli.training import Mine, Overrides, learners_code
+from agentrl_lab.cli.runs import Mine, Overrides, learners_code
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import notes, printable
 from agentrl_lab.utils.settings import expand_home
 
 if TYPE_CHECKING:
@@ -36,11 +36,8 @@ def evaluate(
     from agentrl_lab.train import evaluate
     from agentrl_lab.train.resolve import parse_overrides
 
-    def say(text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
-
     with learners_code() if mine else nullcontext():
-        result = evaluate(target, parse_overrides(overrides or []), recipe=recipe, say=say)
+        result = evaluate(target, parse_overrides(overrides or []), recipe=recipe, quiet=False)
     if as_json:
         counts = {"n_eval": result.n_eval} | ({"n_seen": result.n_seen} if result.n_seen else {})
         print(json.dumps({"metric": result.metric, **counts, **result.figures}))
@@ -83,12 +80,8 @@ def compare(
     def launch(config: "RunConfig", path: Path) -> None:
         _train_apart(config, path, mine)
 
-    def say(text: str) -> None:
-        print(text, flush=True)
-
-    comparison = compare(
-        sources, overrides, vary=varied, seeds=seeds, out=out, launch=launch, say=say
-    )
+    with notes(to_stdout=True):
+        comparison = compare(sources, overrides, vary=varied, seeds=seeds, out=out, launch=launch)
     print(f"\n{comparison}\nPlots: {comparison.write(expand_home(out))}")
 
 
@@ -113,7 +106,7 @@ def cross_play(
     players = [word for word in words if "=" not in word or word.startswith("model:")]
     overrides = parse_overrides(word for word in words if word not in players)
     with learners_code() if mine else nullcontext():
-        table = cross_play(recipe, players, overrides, say=print)
+        table = cross_play(recipe, players, overrides, quiet=False)
         print(printable(f"\n{table}\nPlot: {table.write(folder)}"))
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from agentrl_lab.cli.training import Mine, learners_code
+from agentrl_lab.cli.runs import Mine, learners_code
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.utils.files import write_text
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import printable
 from agentrl_lab.utils.settings import expand_home
 
 if TYPE_CHECKING:

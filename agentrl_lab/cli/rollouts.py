@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import printable
 
 
 def rollouts(

@@ -8,7 +8,7 @@ import typer
 
 from agentrl_lab.cli.chat import load_for_use, run_config
 from agentrl_lab.cli.models import Target
-from agentrl_lab.utils.progress import printable
+from agentrl_lab.utils.log import printable
 
 
 def serve(
@@ -24,10 +24,10 @@ def serve(
     import torch
 
     from agentrl_lab.api.server import Server
-    from agentrl_lab.rollout.serving import BatchedWriter
+    from agentrl_lab.rollout.batched_writer import BatchedWriter
     from agentrl_lab.train.checkpoints import model_of
 
-    with model_of(target, print) as model:
+    with model_of(target) as model:
         policy = load_for_use(model, device, run_config(target, None))
         torch.seed()
         writer = BatchedWriter(policy, batch_size, max_new_tokens)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from agentrl_lab.course.clinic import Case
 from agentrl_lab.lm.sampling import Completion, Request
 from agentrl_lab.rewards.shaping import formatted_answer
-from agentrl_lab.rollout.collector import Game
+from agentrl_lab.rollout.collector import EpisodeState
 
 
 def action_masks(spans: list[tuple[int, int]], per_turn: bool) -> list[list[bool]]:
@@ -21,9 +21,9 @@ def verify_integer(response: str, truth: int) -> bool:
 
 
 def play_together(
-    games: list[Game],
+    games: list[EpisodeState],
     generate: Callable[[list[Request]], list[Completion]],
-    advance: Callable[[list[tuple[Game, list[Completion]]]], None],
+    advance: Callable[[list[tuple[EpisodeState, list[Completion]]]], None],
 ) -> None:
     while playing := [game for game in games if game.waiting]:
         requests = [request for game in playing for request in game.waiting.values()]

@@ -10,7 +10,7 @@ from agentrl_lab.tasks.shop.orders import read_shelf
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.demonstrations import answer
 from agentrl_lab.tools.toolbox import ToolSettings
-from agentrl_lab.utils.waiting import settled, wait_for_all
+from agentrl_lab.utils.event_loop import settled, wait_for_all
 
 # From the two wishes and the right item, if there is one, to all of a clerk's replies.
 Clerk = Callable[[list[str], str | None], list[str]]

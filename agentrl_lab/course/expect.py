@@ -46,8 +46,9 @@ def expect_equal(got: Any, want: Any, case: str, mistakes: Mapping[str, Any] | N
     if got == want:
         return
     seen = f"For {case}, expected {want!r:.400} but got {got!r:.400}."
-    for mistake in (mistake for mistake, value in (mistakes or {}).items() if got == value):
-        raise Mistake(f"{mistake} {seen}")
+    for mistake, value in (mistakes or {}).items():
+        if got == value:
+            raise Mistake(f"{mistake} {seen}")
     raise Wrong(seen)
 
 

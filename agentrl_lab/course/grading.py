@@ -83,8 +83,9 @@ def run_test(test: GradedTest, path: Path, earlier: Sequence[Wrong] = ()) -> Non
     name, is_long = subject_of(test), vars(test).get("trains")
     if not is_started(path, name):
         raise NotStarted(f"{name} is not started.")
-    for failure in (each for each in earlier if is_long or isinstance(each, TimedOut)):
-        raise failure
+    for failure in earlier:
+        if is_long or isinstance(failure, TimedOut):
+            raise failure
     seconds = TRAINING_SECONDS if is_long else SECONDS if name == path.stem else STAGE_SECONDS
     with _only_the_attempt(name):
         try:

@@ -1,8 +1,9 @@
 """What a notebook needs of the course: the learner's code, checks, hints and fresh run folders."""
 
 import inspect
+import itertools
+import math
 import os
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 from IPython import get_ipython
 
 from agentrl_lab import exercise as marks
+from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.course.builds import GOALS, held_out_score, run_build
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.clinic import Case
@@ -31,6 +33,7 @@ from agentrl_lab.train import compare, train
 from agentrl_lab.train.loop import SHOWN
 from agentrl_lab.train.resolve import load_config
 from agentrl_lab.utils.files import unused_path
+from agentrl_lab.utils.log import notes
 
 QUICK = "AGENTRL_LAB_QUICK"
 Size = TypeVar("Size")
@@ -124,22 +127,18 @@ class Lesson:
         self, recipe: str, overrides: dict[str, Any], vary: dict[str, list[Any]]
     ) -> Comparison:
         """Compare settings over three seeds, in a new folder under `runs/`."""
-        line, out = LiveLine(recipe, total=1, unit="run"), self.new_path("comparison")
+        seeds, out = self.size(3, quick=1), self.new_path("comparison")
+        line = LiveLine(recipe, total=seeds * math.prod(map(len, vary.values())), unit="run")
+        numbers = itertools.count()
 
-        def follow(text: str) -> None:
+        def launch(config: RunConfig, path: Path) -> None:
             print(".", end="", flush=True)
-            if starting := re.match(r"\[(\d+)/(\d+)\] (.*)", text):
-                line.total = int(starting[2])
-                line.update(int(starting[1]) - 1, f"Now: {starting[3]}")
+            line.update(next(numbers), f"Now: seed {config.seed}")
+            train(config, out=path, quiet=True)
 
-        comparison = compare(
-            [recipe],
-            self._sized(overrides),
-            vary=vary,
-            seeds=self.size(3, quick=1),
-            out=out,
-            say=follow,
-        )
+        with notes(quiet=True):
+            keys = self._sized(overrides)
+            comparison = compare([recipe], keys, vary=vary, seeds=seeds, out=out, launch=launch)
         line.link(comparison.write(out))
         return comparison
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Course, Exercise
+from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.prints import limited_print
 from agentrl_lab.course.record import current_verdict
 from agentrl_lab.errors import UserError
@@ -15,6 +16,7 @@ from agentrl_lab.utils.plugins import describe_failure
 
 def switch_on(course: Course) -> None:
     """Use every started exercise, right or wrong. Call it again to pick up edits."""
+    migrate(course)
     stand_ins.clear()
     started = (e for e in course.exercises.values() if is_started(e.file, e.name))
     stand_ins.update({exercise.name: _stand_in(exercise) for exercise in started})

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.grading import Verdict, Wrong, run_test, subject_of
+from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.prints import limited_print
 from agentrl_lab.course.record import fingerprint, record_verdict
 from agentrl_lab.course.scorecard import advice, print_scorecard
@@ -17,6 +18,7 @@ from agentrl_lab.course.scorecard import advice, print_scorecard
 class Grader:
     def __init__(self, config: pytest.Config, labs: Path) -> None:
         self.course, self.labs = Course.find(labs), labs
+        migrate(self.course)
         self.solutions = config.getoption("--solutions")
         self.fingerprints = {name: fingerprint(e) for name, e in self.course.exercises.items()}
         self.collected: Counter[str] = Counter()

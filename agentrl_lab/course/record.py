@@ -10,7 +10,8 @@ from typing import Any
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict, grade
-from agentrl_lab.course.update import digest
+from agentrl_lab.course.migrations import migrate
+from agentrl_lab.course.update import digest, is_clone
 from agentrl_lab.utils.files import write_text
 from agentrl_lab.utils.plugins import with_neighbours
 
@@ -45,6 +46,7 @@ def record_verdict(exercise: Exercise, graded: str, verdict: Verdict) -> None:
 
 def verdicts(course: Course) -> dict[str, Verdict]:
     """Where every exercise stands now. Files that changed since their last grading are graded."""
+    migrate(course, notebooks=is_clone(course.root))  # a clone's lessons are as new as its code
     stale = [e for e in course.exercises.values() if _recorded(e) is None]
     for lab in dict.fromkeys(exercise.lab for exercise in stale):
         print(f"Grading your changes in labs/{lab}...", file=sys.stderr)

@@ -64,7 +64,7 @@ def play(model: str | Path, keys: dict[str, Any], file: Path) -> Episodes:
     if not file.exists():
         recipe = "svamp" if model == MODEL else None
         write_text(
-            file, json.dumps(evaluate(model, keys | ROOM, recipe=recipe, say=print).episodes)
+            file, json.dumps(evaluate(model, keys | ROOM, recipe=recipe, quiet=False).episodes)
         )
     return json.loads(file.read_text(encoding="utf-8"))
 
@@ -72,7 +72,9 @@ def play(model: str | Path, keys: dict[str, Any], file: Path) -> Episodes:
 def describe(results: dict[str, Any]) -> str:
     """A line for each comparison, with the 95% interval of its paired gain."""
     lines, scores = [], results["scores"]
-    for start in (name for name in scores if not name.endswith("/after")):
+    for start in scores:
+        if start.endswith("/after"):
+            continue
         data = start.partition("/")[0]
         for reader in ("lenient", "strict"):
             before, after = scores[start][reader], scores[f"{data}/after"][reader]

@@ -14,7 +14,6 @@ from agentrl_lab.data import read_rows
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.runs.writer import refuse_if_used
 from agentrl_lab.utils.files import write_text
-from agentrl_lab.utils.progress import silent
 
 TEST_SHARE = 0.4
 COMMON = 0.03  # a word in more than this share of the problems says little about the story
@@ -40,7 +39,7 @@ def stories(tasks: Sequence[Task]) -> list[list[Task]]:
 
 def split_by_story(source: str | Path, folder: Path) -> tuple[Path, Path]:
     """Write `train.jsonl` and `test.jsonl` into a new folder. No story is in both."""
-    tasks = read_rows(str(source), "prompts", notify=silent)
+    tasks = read_rows(str(source), "prompts")
     groups = [
         [{"question": task.query, "answer": task.ground_truth, "story": number} for task in story]
         for number, story in enumerate(stories(tasks))

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentrl_lab.data.values import as_text, is_blank, unpack
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.log import log
 
 Options = dict[str, str]  # from the file's own label for an option to its text
 # A column or key that holds one option, such as `A`, `option_b` or MedMCQA's `opc`.
@@ -61,7 +62,7 @@ def with_options(question: str, options: Options) -> str:
     return question if is_shown else "\n".join([question, *lines])
 
 
-def as_letters(rows: Sequence[tuple[Options, Any]], notify: Callable[[str], None]) -> list[Any]:
+def as_letters(rows: Sequence[tuple[Options, Any]]) -> list[Any]:
     """Each row's answer as a letter. It may be an option's label, its text or its number.
 
     That is settled once for the whole file, since a single `2` could be any of the three.
@@ -100,7 +101,7 @@ def as_letters(rows: Sequence[tuple[Options, Any]], notify: Callable[[str], None
     if way != "its label" and (
         rivals := [each for each in others if readings[each] != readings[way]]
     ):
-        notify(
+        log.info(
             f"Each answer is read as naming an option by {way}. "
             f"It could also be by {rivals[0]}. If so, write the answers as letters."
         )

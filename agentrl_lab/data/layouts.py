@@ -7,7 +7,7 @@ what is left is to join the pieces.
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -64,13 +64,11 @@ class Fields:
         self.tally.add(event, self.record.source)
 
 
-def with_lettered_answers(rows: list[Fields], notify: Callable[[str], None]) -> list[Fields]:
+def with_lettered_answers(rows: list[Fields]) -> list[Fields]:
     columns = rows[0].columns
     if not ("options" in columns and (field := next((f for f in ANSWERS if f in columns), None))):
         return rows
-    letters = as_letters(
-        [(read_options(row.get("options")), row.get(field)) for row in rows], notify
-    )
+    letters = as_letters([(read_options(row.get("options")), row.get(field)) for row in rows])
     return [replace(row, letter=letter) for row, letter in zip(rows, letters, strict=True)]
 
 

@@ -6,7 +6,6 @@ A row that is malformed stops the reading with its file and line. A row that is 
 has nothing to teach, such as a pair of equal replies, is skipped and counted.
 """
 
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -33,9 +32,9 @@ from agentrl_lab.data.rows import Conversation, Preference, Row
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.data.values import is_blank
 from agentrl_lab.errors import UserError, suggest
-from agentrl_lab.utils.objects import find_object, is_object
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.objects import refuse_label
 from agentrl_lab.utils.plugins import describe_users_failure, load_function
-from agentrl_lab.utils.progress import printable
 from agentrl_lab.utils.settings import expand_home
 
 Kind = Literal["prompts", "sft", "preferences"]
@@ -54,12 +53,6 @@ class Options(TypedDict, total=False):
 
     columns: Mapping[str, str] | None
     convert: Convert | str | Path | None
-    notify: Callable[[str], None]
-
-
-def print_to_stderr(line: str) -> None:
-    """Keep notices out of standard output, which may be a pipe full of rows."""
-    print(printable(line), file=sys.stderr)
 
 
 @overload
@@ -80,7 +73,6 @@ def read_rows(
     *,
     columns: Mapping[str, str] | None = None,
     convert: Convert | str | Path | None = None,
-    notify: Callable[[str], None] = print_to_stderr,
 ) -> list[Any]:
     """Read a data set as training will see it.
 
@@ -92,20 +84,18 @@ def read_rows(
         columns: from our field names to the file's columns, with dots for nested values.
         convert: a function, or a Python file that defines `convert(row)`. It turns a raw row into
             a recognised layout, or returns None to skip it. It runs before `columns` applies.
-        notify: is told of skipped rows and unused columns.
 
     Raises:
         UserError: naming the file, the line and the cause. Having no rows is an error too.
     """
     mapping = columns or {}
     check_names(kind, mapping)
-    function = load_function(convert, "convert") if isinstance(convert, str | Path) else convert
+    function = None if convert is None else load_function(convert, "convert")
     # With `convert`, our names describe its output and say nothing about the file's header.
     expected = [*mapping.values(), *(name for names in FIELDS[kind].values() for name in names)]
 
     tally = Tally()
-    if isinstance(source, str) and is_object(source):
-        source = find_object(source)
+    refuse_label(source)
     name = str(source) if isinstance(source, str | Path) else "the rows from Python"
     try:
         records = without_blanks(load_records(source, [] if function else expected, tally), tally)
@@ -113,10 +103,10 @@ def read_rows(
             records = converted(records, function, tally)
         for record in records:
             check_row(record)
-        rows = build_rows(records, name, kind, mapping, tally, notify) if records else []
+        rows = build_rows(records, name, kind, mapping, tally) if records else []
     finally:  # what was skipped often explains an error
         for line in tally.lines():
-            notify(line)
+            log.info(line)
     if not rows:
         is_folder = isinstance(source, str | Path) and expand_home(source).is_dir()
         raise UserError(f"{name} {'is a folder that has' if is_folder else 'has'} no usable rows.")
@@ -183,20 +173,17 @@ def build_rows(
     kind: Kind,
     mapping: Mapping[str, str],
     tally: Tally,
-    notify: Callable[[str], None],
 ) -> list[Row]:
     """Choose the columns, and build a row from each record."""
     try:
         records = with_option_columns_joined(records)
         columns = choose_columns(records, kind, mapping)
-        fields = with_lettered_answers(
-            [Fields(record, columns, tally) for record in records], notify
-        )
+        fields = with_lettered_answers([Fields(record, columns, tally) for record in records])
     except UserError as error:
         raise UserError(f"{source}: {error}") from error
     if unused := unused_columns(records, columns):
         kept = ", but kept in task.info" if kind == "prompts" else ""
-        notify(f"Columns not used ({source}){kept}: {', '.join(unused):.300}.")
+        log.info(f"Columns not used ({source}){kept}: {', '.join(unused):.300}.")
 
     rows = []
     for each in fields:

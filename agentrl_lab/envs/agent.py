@@ -21,8 +21,8 @@ from agentrl_lab.envs.registry import AGENT, EnvSettings, EnvSpec, register_fami
 from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.answers import grade_answer
+from agentrl_lab.utils.event_loop import in_background, in_thread, settled
 from agentrl_lab.utils.plugins import describe_users_failure, load_function
-from agentrl_lab.utils.waiting import in_background, in_thread, settled
 
 Agent = Callable[[Task, str], Any]
 _episodes: dict[str, "AgentEnv"] = {}  # by the key in their address

@@ -14,8 +14,8 @@ from agentrl_lab.envs.protocol import Env, Reply, Turn
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.messages import Message, after_thinking
+from agentrl_lab.utils.event_loop import settled
 from agentrl_lab.utils.settings import Settings
-from agentrl_lab.utils.waiting import settled
 
 Exchange = list[Message]  # one reply, and then the messages that answered it
 
@@ -83,8 +83,9 @@ class ManagedContext:
         self.exchanges: list[Exchange] = []
         self.held: Turn | None = None  # the turn that waits while notes are written
         # Looked up now, because the protocols for these methods do not see `__getattr__`.
-        for name in (name for name in ("close", "on_limit") if hasattr(env, name)):
-            setattr(self, name, getattr(env, name))
+        for name in "close", "on_limit":
+            if hasattr(env, name):
+                setattr(self, name, getattr(env, name))
 
     def __getattr__(self, name: str) -> Any:
         """A reward function may read the wrapped environment's state."""

@@ -17,8 +17,8 @@ from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.reading import json_at, read_calls
+from agentrl_lab.utils.event_loop import in_background
 from agentrl_lab.utils.plugins import import_extra
-from agentrl_lab.utils.waiting import in_background
 
 JSON_ACTION, TOOLS = "json", "tools"
 
@@ -53,7 +53,7 @@ class OpenEnv:
     async def _reset(self) -> Turn:
         from websockets.asyncio.client import connect
 
-        address = "ws" + self.config.env.removeprefix("http").rstrip("/") + "/ws"
+        address = "ws" + str(self.config.env).removeprefix("http").rstrip("/") + "/ws"
         self.socket = await connect(address, ping_interval=None)
         options = {"seed": self.task.seed, **self.task.info.get("reset", {})}
         observed = _text((await self._send("reset", options))["observation"])

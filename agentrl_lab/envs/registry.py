@@ -16,6 +16,7 @@ from agentrl_lab.envs.protocol import MakeEnv
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.messages import Message
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
+from agentrl_lab.utils.objects import Code, name_of
 from agentrl_lab.utils.settings import Settings, explain
 
 AGENT = "your agent"  # what stands in for `env` when `agent` is set
@@ -29,11 +30,11 @@ class EnvSettings(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    env: str = "single_turn"
+    env: Code = "single_turn"
     """A registered environment, such as `tools`, a Python file with `make_env(task)` or TRL's
     `environment_factory`, an OpenEnv server's address, or `textarena:GAME`. From Python, also a
     class."""
-    agent: str = ""
+    agent: Code = ""
     """In place of `env`: a Python file whose `async def run(task, base_url)` calls the model with
     any OpenAI client, and returns the reply to be rewarded."""
     agent_timeout: float = Field(default=120.0, gt=0)
@@ -69,7 +70,7 @@ class EnvSettings(Settings):
 
     @property
     def spec(self) -> "EnvSpec":
-        return find_env(AGENT if self.agent else self.env)
+        return find_env(AGENT if self.agent else name_of(self.env))
 
     def build_envs(self) -> MakeEnv:
         make_env = self.spec.build(self)
@@ -80,7 +81,7 @@ class EnvSettings(Settings):
     @property
     def own_settings(self) -> Any:
         """The section that the environment was registered with."""
-        return (self.model_extra or {})[self.env]
+        return (self.model_extra or {})[name_of(self.env)]
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,7 @@ class EnvSpec:
         settings: the class of its own section in the config, which `config.own_settings` holds.
         files: the keys of that section that may name a file or folder, which an export copies.
         reads: which of `system_prompt`, `prompt_fields`, `tools` and `env_args` it uses.
-        pays: whether it has a reward of its own. If not, the config's `reward` pays, and its
-            `accuracy` must be the grade of the final reply.
+        pays: whether it has a reward of its own. If not, the config's `reward` pays.
         metric: the held-out score that a run is judged by, if not the reward.
         scores: those that every episode logs, which an export may pass on. None stands for all.
         one_turn: it asks only once.
@@ -147,8 +147,9 @@ def env_sections() -> dict[str, type[Settings]]:
 
 def find_env(name: str) -> EnvSpec:
     """No user's code runs until the result's `build` is called."""
-    for spec in (spec for matches, spec in FAMILIES if matches(name)):
-        return spec
+    for matches, spec in FAMILIES:
+        if matches(name):
+            return spec
     if name not in ENVS:
         raise UserError(
             f"env={name} is neither registered nor a Python file. {suggest(name, ENVS)}"

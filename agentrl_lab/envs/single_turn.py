@@ -6,26 +6,21 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply, Turn
 from agentrl_lab.envs.registry import ChatTools, register_env
 from agentrl_lab.messages import Message
-from agentrl_lab.rewards.calling import total_reward
-from agentrl_lab.rewards.registry import Attempt, Reward, answer
+from agentrl_lab.rewards.adapters import as_reward
+from agentrl_lab.rewards.protocol import Attempt, RewardFunction
+from agentrl_lab.rewards.registry import answer
+from agentrl_lab.rewards.scorer import Scorer
 
 SEAT = "assistant"
 
 
 class SingleTurnEnv:
-    """Ask a task's query and pay what the reward function says of the reply.
-
-    With no reward function it pays 0. A judge's opinion is logged as `judge` and never paid.
-    """
+    """Ask a task's query and pay what the reward function says of the reply, or with none, 0."""
 
     def __init__(
-        self,
-        task: Task,
-        reward: Reward | None = answer,
-        system_prompt: str = "",
-        judge: Reward | None = None,
+        self, task: Task, reward: RewardFunction | None = answer, system_prompt: str = ""
     ) -> None:
-        self.task, self.reward, self.judge = task, reward, judge
+        self.task, self.reward = task, reward
         self.messages = opening_messages(task, system_prompt)
 
     def reset(self) -> Turn:
@@ -37,13 +32,12 @@ class SingleTurnEnv:
         attempt = Attempt(self.task, messages, reply.n_tokens, reply.truncated)
         # Accuracy is logged whatever the reward, so that a reward that drifts from it shows.
         scores = {"accuracy": answer(attempt)} if self.task.ground_truth else {}
-        if self.judge:
-            scores["judge"] = total_reward(self.judge, attempt)
-        if self.reward is answer and "accuracy" in scores:
-            return Turn(reward=scores["accuracy"], scores=scores)
-        return Turn(
-            reward=total_reward(self.reward, attempt) if self.reward else 0.0, scores=scores
-        )
+        if not self.reward:
+            return Turn(scores=scores)
+        (paid,) = Scorer([as_reward(self.reward)]).score([attempt])
+        if paid.failure is not None:
+            return Turn(dropped=True, log=[{"text": paid.failure, "seen_by": []}])
+        return Turn(reward=sum(paid.rewards), scores=scores)
 
 
 def opening_messages(task: Task, system_prompt: str = "") -> list[Message]:

@@ -21,7 +21,7 @@ def local_speaker(
     from agentrl_lab.lm.loading import load_policy
     from agentrl_lab.lm.sampling import Request, Sampling, sample
 
-    policy = load_policy(name)
+    policy = load_policy(name, precision="float32")
     sampling = Sampling(max_tokens, 1.0 if temperature is None else temperature)
     chat, waiting = policy.chat, list[tuple[Request, list[str]]]()
 
@@ -38,7 +38,7 @@ def local_speaker(
         if len(tokens) + max_tokens > policy.context_length:
             raise SpeakerFailed(f"The chat no longer fits in the context of {name}.")
         reply: list[str] = []
-        waiting.append((Request(tokens, chat.menu(choices) if choices else None), reply))
+        waiting.append((Request(tokens, chat.choices(choices) if choices else None), reply))
         await asyncio.sleep(0)  # lets every other episode ask first
         answer_all()
         if not reply:

@@ -41,7 +41,7 @@ class TextArenaEnv:
 
 def textarena_envs(config: EnvSettings) -> MakeEnv:
     textarena, options = import_extra("textarena", "textarena"), dict(config.env_args)
-    players, name = str(options.pop("players", 2)), config.env.removeprefix(PREFIX)
+    players, name = str(options.pop("players", 2)), str(config.env).removeprefix(PREFIX)
     if options or not (players.isdecimal() and int(players)):
         raise UserError("A TextArena game takes only env_args.players, a whole number above 0.")
     return lambda task: TextArenaEnv(

@@ -18,7 +18,7 @@ from agentrl_lab.rewards.answers import grade_answer
 from agentrl_lab.tools.demonstrations import as_calculator_use, is_worked_solution
 from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.tools.toolbox import FAILURES, Observation, Toolbox
-from agentrl_lab.utils.waiting import settled
+from agentrl_lab.utils.event_loop import settled
 
 ANSWER_FORMAT = "### ANSWER: x ###"
 _FIELD = re.compile(r"\{(\{\w+\})\}|\{([A-Za-z_]\w*)\}")
@@ -111,7 +111,7 @@ def fill_prompt(template: str, toolbox: Toolbox, own: Mapping[str, str]) -> tupl
         **own,
     }
     used = {name for _, name in _FIELD.findall(template) if name}
-    for name in sorted(used - fields.keys()):
+    if name := min(used - fields.keys(), default=None):
         raise UserError(
             f"system_prompt has no field {{{name}}}. {suggest(name, fields)} Give it a value with "
             f"prompt_fields.{name}, or write {{{{{name}}}}} to keep the braces."

@@ -8,10 +8,10 @@ from typing import Any
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Limit, Reply, Turn
 from agentrl_lab.envs.tool_use import ToolEnv
-from agentrl_lab.rewards.foreign import original_row
+from agentrl_lab.rewards.adapters import original_row
 from agentrl_lab.tools.definition import Tool
 from agentrl_lab.tools.toolbox import Toolbox
-from agentrl_lab.utils.waiting import settled
+from agentrl_lab.utils.event_loop import settled
 
 
 def is_trl_factory(factory: Callable[..., Any]) -> bool:

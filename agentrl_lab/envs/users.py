@@ -9,13 +9,13 @@ from agentrl_lab.envs.protocol import MakeEnv
 from agentrl_lab.envs.registry import EnvSettings, EnvSpec, register_family
 from agentrl_lab.envs.trl import TrlEnv, is_trl_factory
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.objects import is_object, readable
+from agentrl_lab.utils.objects import name_of, readable
 from agentrl_lab.utils.plugins import find_function, is_users_code
 
 
 def _users_envs(config: EnvSettings) -> MakeEnv:
     name, make_env = find_function(config.env, "make_env", "environment_factory")
-    if is_trl_factory(make_env) if is_object(config.env) else name == "environment_factory":
+    if is_trl_factory(make_env) if callable(config.env) else name == "environment_factory":
         return lambda task: TrlEnv(task, make_env(**config.env_args))
     if not config.env_args:
         return make_env
@@ -27,7 +27,7 @@ def _users_envs(config: EnvSettings) -> MakeEnv:
         signature.bind(None, **config.env_args)
     except TypeError as error:
         raise UserError(
-            f"env_args do not fit {readable(config.env)}{signature}: {error}."
+            f"env_args do not fit {readable(name_of(config.env))}{signature}: {error}."
         ) from error
     arguments = {
         name: _as_declared(name, value, signature.parameters.get(name))

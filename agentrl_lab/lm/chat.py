@@ -10,13 +10,12 @@ import functools
 import itertools
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.menus import Menu
+from agentrl_lab.lm.choices import ConstrainedChoices
 from agentrl_lab.lm.template import (
     MARK,
     QUESTION,
@@ -30,6 +29,7 @@ from agentrl_lab.lm.tool_text import ToolSchemas
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.reading import read_calls
+from agentrl_lab.utils.log import log
 
 AS_SAMPLED = "Episodes keep each turn as it was sampled, and are trained in that form"
 REMEMBERED = 1024  # prompts
@@ -67,7 +67,7 @@ class Chat:
     Attributes:
         stop_ids: the tokens that end a reply.
         end_of_turn: the one of those that the template itself writes.
-        menu: turns a tuple of legal replies into a `Menu`.
+        choices: turns a tuple of legal replies into a `ConstrainedChoices`.
         opens_thinking: the template itself writes the `<think>` that starts a reply.
         thinks: the template knows `<think>`, and its arguments have not switched thinking off.
     """
@@ -76,7 +76,7 @@ class Chat:
         self, tokenizer: Any, stop_ids: Iterable[int] = (), options: Mapping[str, Any] | None = None
     ) -> None:
         self.tokenizer, self.template = tokenizer, Template(tokenizer, options or {})
-        self.menu = functools.lru_cache(maxsize=4096)(self._menu)
+        self.choices = functools.lru_cache(maxsize=4096)(self._choices)
         self._control, self._control_ids = self.template.control, self.template.control_ids
         self._headers: dict[str, str] = {}
         self._recent: dict[str, list[int]] = {}
@@ -196,8 +196,8 @@ class Chat:
             self._recent[key] = ids = encode()
         return list(ids)
 
-    def _menu(self, replies: tuple[str, ...]) -> Menu:
-        return Menu([*self.plain(reply), self.end_of_turn] for reply in replies)
+    def _choices(self, replies: tuple[str, ...]) -> ConstrainedChoices:
+        return ConstrainedChoices([*self.plain(reply), self.end_of_turn] for reply in replies)
 
     def _after_reply(self, messages: Sequence[Message], reply: str = "") -> str:
         """The text from the end of a reply's words to the start of the next reply."""
@@ -288,7 +288,7 @@ class Chat:
         if topic not in self._warned:
             self._warned.add(topic)
             name = self.tokenizer.name_or_path or "this model"
-            print(f"Warning: the chat template of {name} {what}.", file=sys.stderr)
+            log.warning(f"the chat template of {name} {what}.")
 
     def _encode(self, rendered: str) -> list[int]:
         if MARK not in rendered:

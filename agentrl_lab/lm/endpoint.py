@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message
+from agentrl_lab.utils.log import log
 
 OPENAI = "https://api.openai.com"
 KEY, KEY_IS_FOR = "AGENTRL_LAB_API_KEY", "AGENTRL_LAB_API_URL"
@@ -71,7 +71,7 @@ class Endpoint:
             )
         except (httpx2.InvalidURL, ValueError) as error:
             raise UserError(f"{url} is not a valid address: {error}") from error
-        print(f"Calling {url!a}{f' with your {variable}' if key else ''}.", file=sys.stderr)
+        log.warning(f"conversations go to {url!a}{f' with your {variable}' if key else ''}.")
         self.url, self._slots = url, asyncio.Semaphore(concurrency)
         self._request: dict[str, Any] = {"model": model, "max_tokens": max_tokens}
         if temperature is not None:

@@ -3,10 +3,8 @@
 import functools
 import json
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +12,11 @@ import torch
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.fitting import refuse_if_too_large, weight_sizes
+from agentrl_lab.lm.memory import refuse_if_too_large, weight_sizes
+from agentrl_lab.lm.policy import NO_CODE, Policy
 from agentrl_lab.lm.precision import Wanted, choose_precision, set_precision
 from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
+from agentrl_lab.utils.log import log
 from agentrl_lab.utils.settings import expand_home
 
 TINY = Path(__file__).parent / "tiny"
@@ -24,32 +24,7 @@ BUNDLED = {
     name: TINY.with_name(name)
     for name in ("tiny", "tiny-sft", "tiny-reward", "tiny-werewolf", "tiny-agent", "tiny-teacher")
 }
-# A config.json may name a kernel on the hub, which transformers would download and run.
-NO_CODE = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
 SMALLER = "Choose a smaller model, or a device with more memory."
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """A Hugging Face model and the means to talk to it."""
-
-    model: Any
-    chat: Chat
-
-    @property
-    def context_length(self) -> int:
-        """The most tokens that the model can read at once."""
-        return getattr(self.model.config.get_text_config(), "max_position_embeddings", 2**20)
-
-    def save(self, folder: Path) -> None:
-        """Write a folder that plain `from_pretrained` loads."""
-        self.model.save_pretrained(folder)
-        self.chat.tokenizer.save_pretrained(folder)
-
-
-@dataclass(frozen=True)
-class Policy(Pretrained):
-    """A causal language model: one that writes."""
 
 
 def locate(name: str) -> str:
@@ -115,10 +90,9 @@ def _works(device: torch.device) -> bool:
         torch.ones(1, device=device).sum().item()
     except RuntimeError as error:  # as with an NVIDIA card from before Turing
         cause = str(error).strip().partition("\n")[0]
-        print(
-            f"Warning: using the CPU, since PyTorch {torch.__version__} cannot run on this "
-            f"machine's {device.type} device, which may be too old for it: {cause}",
-            file=sys.stderr,
+        log.warning(
+            f"using the CPU, since PyTorch {torch.__version__} cannot run on this machine's "
+            f"{device.type} device, which may be too old for it: {cause}"
         )
         return False
     return True
@@ -148,7 +122,7 @@ def is_reward_model(name: str) -> bool:
 def load_policy(
     name: str,
     device: str = "auto",
-    precision: Wanted = "float32",
+    precision: Wanted = "auto",
     *,
     stored: Wanted = "float32",
     template_args: Mapping[str, Any] | None = None,

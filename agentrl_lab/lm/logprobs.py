@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
+from agentrl_lab.lm.choices import restrict
 from agentrl_lab.lm.fast.chunks import in_chunks
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import packed_logits
-from agentrl_lab.lm.menus import restrict
 from agentrl_lab.lm.precision import computing
 
 

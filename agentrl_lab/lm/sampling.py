@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.fast.cache import Memory
+from agentrl_lab.lm.choices import ConstrainedChoices, restrict
+from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.fast.decoding import Decoder
 from agentrl_lab.lm.logprobs import token_log_probs
-from agentrl_lab.lm.menus import Menu, restrict
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,17 @@ class Request:
     """A prompt, with more to say than its ids.
 
     Attributes:
-        menu: the replies to choose among, if not any.
-        memory: what was read in this conversation's earlier turns. Sampling adds to it.
+        choices: the replies to choose among, if not any.
+        cache: what was read in this conversation's earlier turns. Sampling adds to it.
     """
 
     tokens: Sequence[int]
-    menu: Menu | None = None
-    memory: Memory | None = None
+    choices: ConstrainedChoices | None = None
+    cache: KVCache | None = None
 
     @property
     def n_unread(self) -> int:
-        return len(self.tokens) - (self.memory.n_tokens if self.memory else 0)
+        return len(self.tokens) - (self.cache.n_tokens if self.cache else 0)
 
 
 @dataclass(frozen=True)
@@ -114,30 +114,30 @@ def sample(
     requests = [p if isinstance(p, Request) else Request(p) for p in prompts]
     completions = [Completion() for _ in requests]
     for request, reply in zip(requests, completions, strict=True):
-        if request.menu:  # a token with no rival is certain, so the model need not be asked
-            reply.add(request.menu.forced([]), 0.0, stop_ids)
+        if request.choices:  # a token with no rival is certain, so the model need not be asked
+            reply.add(request.choices.forced([]), 0.0, stop_ids)
     writing = [pair for pair in zip(requests, completions, strict=True) if not pair[1].finished]
     if not writing:
         return completions
 
     texts = [[*request.tokens, *reply.tokens] for request, reply in writing]
-    expected = 0 if all(request.menu for request, _ in writing) else sampling.max_new_tokens
-    decoder = Decoder(model, texts, [request.memory for request, _ in writing], expected)
+    expected = 0 if all(request.choices for request, _ in writing) else sampling.max_new_tokens
+    decoder = Decoder(model, texts, [request.cache for request, _ in writing], expected)
     while writing:
-        allowed = [r.menu.allowed(reply.tokens) if r.menu else [] for r, reply in writing]
+        allowed = [r.choices.allowed(reply.tokens) if r.choices else [] for r, reply in writing]
         logits = restrict(decoder.logits, allowed)
         tokens = choose_tokens(logits, sampling.temperature, sampling.top_p, sampling.generator)
         log_probs = token_log_probs(logits, tokens, sampling.temperature or 1.0).tolist()
         chosen, going_on = tokens.tolist(), []
         for row, (request, reply) in enumerate(writing):
             reply.add([chosen[row]], log_probs[row], stop_ids)
-            rest = request.menu.forced(reply.tokens) if request.menu else []
+            rest = request.choices.forced(reply.tokens) if request.choices else []
             if rest and rest[-1] in stop_ids:
                 reply.add(rest, 0.0, stop_ids)
             if not reply.finished and len(reply.tokens) < sampling.max_new_tokens:
                 going_on.append(row)
-            elif request.memory:
-                decoder.remember(row, request.memory)
+            elif request.cache:
+                decoder.remember(row, request.cache)
         if writing := [writing[row] for row in going_on]:
             decoder.extend(going_on, [chosen[row] for row in going_on])
     return completions

@@ -1,5 +1,6 @@
 """A language model that writes numbers in place of words: the reward model and the critic."""
 
+import copy
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.lean import Lean
 from agentrl_lab.lm.fast.packing import packed_hidden
 from agentrl_lab.lm.logprobs import position_ids, takes
+from agentrl_lab.lm.policy import Pretrained
 from agentrl_lab.lm.precision import computing
 
 
@@ -50,6 +52,21 @@ class Critic(torch.nn.Module):
     def __init__(self, trunk: Any, head: torch.nn.Linear) -> None:
         super().__init__()
         self.trunk, self.head = trunk, head
+
+    @classmethod
+    def of(cls, start: Pretrained) -> "Critic":
+        """A copy of a reward model, or of a policy with a head of zeros."""
+        model = start.model
+        if hasattr(model, "score"):
+            trunk, head = copy.deepcopy((model.base_model, model.score))
+        else:
+            trunk, width = (
+                copy.deepcopy(model.base_model),
+                model.get_output_embeddings().weight.shape[1],
+            )
+            head = torch.nn.Linear(width, 1, bias=False, device=model.device)
+            torch.nn.init.zeros_(head.weight)
+        return cls(trunk.requires_grad_(), head)
 
     def forward(self, ids: Tensor, attention: Tensor) -> Tensor:
         """(rows, tokens) values that line up with `ids`."""

@@ -5,8 +5,9 @@ own log-probabilities, so that fitting the scores trains the policy.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -19,31 +20,27 @@ from agentrl_lab.algos.preferences import (
     ipo_loss,
     win_rate,
 )
-from agentrl_lab.base.judging import JudgedReplies, judge_name, judged_win_rate, starting_scores
-from agentrl_lab.base.settings import ModelConfig
-from agentrl_lab.base.splits import Data
-from agentrl_lab.base.trainer import Outcome
-from agentrl_lab.base.tuning import load_starting_policy
+from agentrl_lab.base.evaluator import Outcome
 from agentrl_lab.data.rows import Preference
+from agentrl_lab.errors import UserError
 from agentrl_lab.lm.batch import Batch
-from agentrl_lab.lm.loading import Policy
 from agentrl_lab.lm.logprobs import ActionLogits
+from agentrl_lab.lm.policy import Reference
 from agentrl_lab.messages import Message
-from agentrl_lab.offline.settings import DPOConfig, OfflineConfig
-from agentrl_lab.offline.trainer import Example, OfflineTrainer
-from agentrl_lab.rewards.calling import total_reward
-from agentrl_lab.rewards.model import RewardModel, load_reward_model
-from agentrl_lab.rewards.registry import Attempt, find_reward
-from agentrl_lab.rl.batch import mean_kl
-from agentrl_lab.rollout.trajectory import as_records
+from agentrl_lab.offline.trainer import Example, OfflineTrainer, reply_figures
+from agentrl_lab.rewards.protocol import Attempt, Reward
+from agentrl_lab.rewards.scorer import Scorer
+from agentrl_lab.rl.batch import RolloutBatch
 
 CALIBRATION_BINS = 10
 
 
+@dataclass(eq=False, kw_only=True)
 class PairTrainer(OfflineTrainer):
-    def __init__(self, config: OfflineConfig, say: Callable[[str], None], data: Data) -> None:
-        self.judge = judge_name(config)
-        super().__init__(config, say, data)
+    """`judge` knows the true quality of the held-out pairs."""
+
+    judge: Reward | None = None
+    metric = "accuracy"
 
     @abstractmethod
     def scores(self, batch: Batch) -> Tensor:
@@ -85,13 +82,14 @@ class PairTrainer(OfflineTrainer):
         lengths = torch.tensor([[len(ids) for ids in example.ids] for example in self.held_out])
         figures["longer_rate"] = _agreement(scores, lengths)
         if self.judge:
-            judge = find_reward(self.judge)
             pairs = [example.row for example in self.held_out]
-            quality = [
-                [total_reward(judge, Attempt(pair.task, chat)) for chat in pair.chats]
-                for pair in pairs
-            ]
-            figures["agreement_rate"] = _agreement(scores, torch.tensor(quality))
+            judged = Scorer([], self.judge).score(
+                [Attempt(p.task, chat) for p in pairs for chat in p.chats]
+            )
+            if failure := next((each.failure for each in judged if each.failure), None):
+                raise UserError(f"The judge failed on a held-out pair: {failure}")
+            quality = torch.tensor([each.scores["judge"] for each in judged]).view(-1, 2)
+            figures["agreement_rate"] = _agreement(scores, quality)
         return Outcome(figures)
 
 
@@ -102,53 +100,36 @@ def _agreement(scores: Tensor, measure: Tensor) -> float:
     return win_rate(higher, lower) if ordered.any() else 0.5
 
 
-def load_starting_reward_model(config: ModelConfig) -> RewardModel:
-    return load_reward_model(
-        config.model, config.device, config.precision, stored=config.stored, new_head=True
-    )
-
-
 class RewardTrainer(PairTrainer):
-    def __init__(self, config: OfflineConfig, say: Callable[[str], None], data: Data) -> None:
-        super().__init__(config, say, data)
-        self.metric = config.eval.metric or ("agreement_rate" if self.judge else "accuracy")
-
-    def load_model(self) -> RewardModel:
-        self.reward_model = load_starting_reward_model(self.config)
-        return self.reward_model
-
     def encode(self, row: Preference) -> Example:
-        return Example(row, [self.loaded.chat.transcript(chat) for chat in row.chats])
+        return Example(row, [self.model.chat.transcript(chat) for chat in row.chats])
 
     def scores(self, batch: Batch) -> Tensor:
-        return self.reward_model.forward(batch)
+        return self.model.forward(batch)
 
     def losses(self, chosen: Tensor, rejected: Tensor) -> Tensor:
         return bradley_terry_loss(chosen, rejected)
 
 
+@dataclass(eq=False, kw_only=True)
 class DPOTrainer(PairTrainer):
-    needs_reference = True
+    """The fields are the settings of the config's `algo` section."""
 
-    def __init__(self, config: DPOConfig, say: Callable[[str], None], data: Data) -> None:
-        self.algo = config.algo
-        super().__init__(config, say, data)
-        self.metric = config.eval.metric or ("win_rate" if self.judge else "accuracy")
-        if self.judge:
-            tasks = [example.row.task for example in self.held_out]
-            self.replies = JudgedReplies(self.policy, tasks, self.judge, config.eval)
-            self.opponent = starting_scores(lambda: self.replies.play()[0])
+    loss: Literal["dpo", "ipo"] = "dpo"
+    beta: float = 0.1
+    label_smoothing: float = 0.0
+    sft_coef: float = 0.0
 
-    def load_model(self) -> Policy:
-        self.policy = load_starting_policy(self.config)
-        return self.policy
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.reference = Reference(self.model)
 
     def encode(self, row: Preference) -> Example:
         # Earlier assistant turns belong to the prompt: only the last reply was compared.
         prompt: list[Message] = [{**message, "loss": False} for message in row.prompt]
         chats = replace(row, prompt=prompt).chats
         ids, actions = zip(
-            *(self.policy.chat.conversation(chat, row.tools) for chat in chats), strict=True
+            *(self.model.chat.conversation(chat, row.tools) for chat in chats), strict=True
         )
         return Example(row, ids, actions)
 
@@ -157,32 +138,31 @@ class DPOTrainer(PairTrainer):
         shares = self.shares_of(scores, len(whole))
         n_chosen_tokens = sum(sum(example.actions[0]) for example in whole)
         shares["sft_loss"] = -log_probs[::2].sum() / n_chosen_tokens
-        return shares | {"loss": shares["loss"] + self.algo.sft_coef * shares["sft_loss"]}
+        return shares | {"loss": shares["loss"] + self.sft_coef * shares["sft_loss"]}
 
     def scores(self, batch: Batch) -> Tensor:
         return self._scores_and_log_probs(batch)[0]
 
     def _scores_and_log_probs(self, batch: Batch) -> tuple[Tensor, Tensor]:
         tokens = batch.ids, batch.attention, batch.actions
-        with self.tuning.reference() as reference:
+        with self.reference.model() as reference:
             reference_log_probs = ActionLogits.of(reference, *tokens).log_probs()
         log_probs = ActionLogits.of(self.network, *tokens).log_probs()
-        rewards = implicit_rewards(log_probs, reference_log_probs, batch.actions, self.algo.beta)
+        rewards = implicit_rewards(log_probs, reference_log_probs, batch.actions, self.beta)
         return rewards, log_probs
 
     def losses(self, chosen: Tensor, rejected: Tensor) -> Tensor:
-        if self.algo.loss == "ipo":
-            return ipo_loss(chosen, rejected, self.algo.beta)
-        return dpo_loss(chosen, rejected, self.algo.label_smoothing)
+        if self.loss == "ipo":
+            return ipo_loss(chosen, rejected, self.beta)
+        return dpo_loss(chosen, rejected, self.label_smoothing)
 
     def evaluate(self) -> Outcome:
         figures = super().evaluate().metrics
-        if not self.judge:
+        if not self.replies:
             return Outcome(figures)
-        episodes, summary = self.replies.play()
-        figures["win_rate"], n_pairs = judged_win_rate(episodes, self.opponent)
-        temperature, size = self.replies.sampling.temperature, self.config.optim.micro_batch_tokens
-        if temperature:
-            with self.tuning.reference() as reference:
-                figures["kl"] = mean_kl(episodes, reference, temperature, size)
-        return Outcome(figures | summary, as_records(episodes), n_pairs)
+        outcome = self.replies.summarise(episodes := self.replies.play())
+        if temperature := self.replies.temperature:
+            batch = RolloutBatch.of(episodes, self.network.device, temperature)
+            with self.reference.model() as reference:
+                figures["kl"] = batch.kl(batch.log_probs_under(reference, self.micro_batch_tokens))
+        return replace(outcome, metrics=figures | reply_figures(outcome))

@@ -7,6 +7,7 @@ stated answer counts, a list of candidates is wrong, and numbers must be exactly
 and `latex` compares the rest.
 """
 
+import functools
 import math
 import re
 from fractions import Fraction
@@ -17,13 +18,12 @@ from agentrl_lab.rewards.markers import bare_answer, last_answer
 from agentrl_lab.rewards.notation import in_a_base, stated_choice
 from agentrl_lab.rewards.plain import clean, lone_number, quantity
 
-__all__ = ["grade_answer", "last_answer"]
-
 NAMED = re.compile(r"([a-zA-Z]|\\[a-z]+|[a-z]\([a-z]\)) ?(?:=|\\in\b) ?([^=]+)")  # x = 3
 POWER_OR_FUNCTION = re.compile(r"[\\^√!]|sqrt")
 ARITHMETIC = re.compile(r"[\d)}!] ?(?:[-+*×·÷(]|\\(?:times|cdot|div))|\\(?:sum|prod|int|lim)")
 
 
+@functools.lru_cache(maxsize=4096)  # a reply is graded for the log, and again for the reward
 def grade_answer(response: str, truth: str, *, tolerance: float = 0.0) -> bool:
     """Whether the last answer stated in `response` equals `truth`.
 

@@ -5,8 +5,9 @@ import pickle
 from pathlib import Path
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.rewards.foreign import original_row
-from agentrl_lab.rewards.registry import Attempt, register_reward
+from agentrl_lab.rewards.adapters import original_row
+from agentrl_lab.rewards.protocol import Attempt
+from agentrl_lab.rewards.registry import register_reward
 from agentrl_lab.rewards.shaping import formatted_answer
 from agentrl_lab.utils.worker import StartError, Worker
 

@@ -4,11 +4,11 @@ SymPy can spend hours on a short formula, and math-verify's own time-outs use si
 off the main thread. So the comparison, `latex_worker.py`, runs in a process that can be killed.
 """
 
-import logging
 import re
 from pathlib import Path
 
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.log import log
 from agentrl_lab.utils.worker import StartError, Worker
 
 TIME_LIMIT = 0.75  # seconds of processor time for one comparison
@@ -60,7 +60,7 @@ def same_mathematics(stated: str, expected: str, tolerance: float = 0.0) -> bool
             "Install it with: pip install math-verify==0.9.0"
         ) from error
     if verdict is None:
-        logging.getLogger(__name__).warning(
+        log.warning(
             f"Comparing {stated!r:.60} with {expected!r:.60} took too long, so it counts as wrong."
         )
     return bool(verdict)

@@ -2,14 +2,15 @@
 
 import json
 import re
+from typing import Annotated
 
 from pydantic import Field
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.endpoint import Endpoint, EndpointFailed
 from agentrl_lab.messages import Message
-from agentrl_lab.rewards.registry import Attempt, NoReward
-from agentrl_lab.utils.settings import Settings
+from agentrl_lab.rewards.protocol import Attempt, NoReward
+from agentrl_lab.utils.settings import Mark, Settings
 
 INSTRUCTIONS = """\
 You grade an assistant. The user's message is a JSON object with its conversation, and perhaps a \
@@ -22,7 +23,7 @@ SCORE = re.compile(r"score\W{0,4}[:：=][\s*]*(-?\d+(?:\.\d+)?)(?:\s*/\s*(\d+))?
 
 
 class LLMJudgeSettings(Settings):
-    url: str = ""
+    url: Annotated[str, Mark.REMEASURED] = ""
     """For the reward `llm_judge`: an OpenAI-style endpoint, such as `http://127.0.0.1:8000/v1`.
     [Its key](rewards.md#keys) comes from the environment."""
     model: str = ""
@@ -46,7 +47,7 @@ class LLMJudge:
 
     __name__ = "llm_judge"
 
-    def __init__(self, settings: LLMJudgeSettings, concurrency: int) -> None:
+    def __init__(self, settings: LLMJudgeSettings, concurrency: int = 32) -> None:
         if not (settings.url and settings.model):
             raise UserError("The reward llm_judge needs llm_judge.url and llm_judge.model.")
         self.settings = settings

@@ -4,20 +4,20 @@ On disk it is a Hugging Face sequence classifier with one label.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.batch import Batch, micro_batches
-from agentrl_lab.lm.loading import Pretrained, is_reward_model, load_pretrained
+from agentrl_lab.lm.loading import is_reward_model, load_pretrained
+from agentrl_lab.lm.policy import Pretrained
 from agentrl_lab.lm.precision import Wanted
 from agentrl_lab.lm.values import hidden_states, sequence_scores
 from agentrl_lab.messages import Message
+from agentrl_lab.rewards.protocol import Attempt
 
 
-@dataclass(frozen=True)
 class RewardModel(Pretrained):
     """It is given text, so it need not share a tokenizer with the policy that it scores."""
 
@@ -40,6 +40,9 @@ class RewardModel(Pretrained):
         for part in micro_batches(lengths, max_tokens):
             scores[part] = self.forward(Batch.of([rows[i] for i in part], self.model.device)).cpu()
         return scores
+
+    def score_attempts(self, attempts: Sequence[Attempt]) -> list[float]:
+        return self.score([attempt.messages for attempt in attempts]).tolist()
 
 
 def load_reward_model(

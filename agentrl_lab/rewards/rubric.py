@@ -14,14 +14,14 @@ from agentrl_lab.algos.judges import rubric_reward, yes_probability
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.batch import Batch
-from agentrl_lab.lm.loading import Policy, load_policy
+from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.precision import Wanted
 from agentrl_lab.messages import Message, after_thinking
-from agentrl_lab.rewards.registry import is_finite_number
+from agentrl_lab.rewards.protocol import Attempt, is_finite_number
 from agentrl_lab.utils.settings import Settings
 
-RUBRIC = "rubric"  # the name of the reward
 ANSWERS = ("Yes", "No")
 
 
@@ -69,6 +69,9 @@ class RubricJudge:
             else 0.0
             for own, rubric in zip(prompts, rubrics, strict=True)
         ]
+
+    def score_attempts(self, attempts: Sequence[Attempt]) -> list[float]:
+        return self.score([each.task for each in attempts], [each.response for each in attempts])
 
     def criteria(self, task: Task) -> dict[str, float]:
         """Each question with its weight."""

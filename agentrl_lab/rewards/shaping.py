@@ -1,46 +1,12 @@
-"""Rewards made of several parts, such as `answer + 0.1*format - 0.002*length`."""
+"""Small rewards that shape a reply: its format, its length and its tool calls."""
 
 import re
+from collections.abc import Sequence
 
-from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
-from agentrl_lab.rewards.registry import Attempt, register_reward
+from agentrl_lab.rewards.protocol import Attempt, Reward
+from agentrl_lab.rewards.registry import register_reward
 from agentrl_lab.tools.reading import read_calls
-from agentrl_lab.utils.settings import expand_home
-
-_WEIGHT = r"(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?"
-# Names have hyphens in them, so a minus starts a part only before a weight or after a space.
-_BETWEEN_PARTS = re.compile(rf"\+|(?<=\s)(?=-)|(?<![\d.][eE])(?=-\s*{_WEIGHT}\s*\*)")
-_PART = re.compile(rf"(?P<minus>-)?\s*(?:(?P<weight>{_WEIGHT})\s*\*\s*)?(?P<name>[^*\s-][^*]*)")
-
-
-def parse_reward(text: str) -> dict[str, float]:
-    """Each part's name and weight."""
-    if text and "*" not in text and expand_home(text).exists():
-        return {text: 1.0}  # a path, whatever signs are in it
-    weights: dict[str, float] = {}
-    for piece in filter(None, map(str.strip, _BETWEEN_PARTS.split(text))):
-        if not (part := _PART.fullmatch(piece)):
-            raise UserError(f"reward={text}: cannot read '{piece}'. Write as in answer+0.1*format.")
-        if part["name"] in weights:
-            raise UserError(f"reward={text} names {part['name']} twice.")
-        weights[part["name"]] = float(part["weight"] or 1) * (-1 if part["minus"] else 1)
-    if not weights:
-        raise UserError("reward is empty. Name one, such as answer.")
-    return weights
-
-
-@exercise("v0_4")
-def combine_rewards(parts: dict[str, float], weights: dict[str, float]) -> float:
-    """The weighted sum of a reply's reward parts.
-
-    Args:
-        parts: each figure measured for the reply, by name. Those with no weight are there only
-            to be logged, and count for nothing.
-        weights: what one unit of a part is worth, by name. A penalty's weight is negative. Every
-            name here is in `parts`, though perhaps in another order. Leave both unchanged.
-    """
-    return float(sum(weight * parts[name] for name, weight in weights.items()))
 
 
 @exercise("v0_4")
@@ -83,6 +49,16 @@ def overlong_penalty(n_tokens: int, limit: int, buffer: int) -> float:
         buffer: from 1 to `limit`.
     """
     return min(0.0, max(-1.0, (limit - buffer - n_tokens) / buffer))
+
+
+def overlong(limit: int, buffer: int, factor: float = 1.0) -> Reward:
+    """That penalty as a part of the reward. An episode at the limit loses `factor`."""
+
+    def score(attempts: Sequence[Attempt]) -> list[dict[str, float]]:
+        penalties = (factor * overlong_penalty(each.n_tokens, limit, buffer) for each in attempts)
+        return [{"reward": penalty, "reward/overlong": penalty} for penalty in penalties]
+
+    return Reward("overlong", score, reads_text=False)
 
 
 @register_reward

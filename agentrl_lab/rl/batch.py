@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ class RolloutBatch:
         log_probs: (rows, tokens), the sampler's.
         reply_ends: (rows, tokens), true on the last token of each reply that a row trains.
         allowed: for each row and each of its actions, the tokens that sampling was limited to.
+        is_sampled: false if observations count as actions, since no sampler wrote those.
+        is_stale: whether the sampler's weights may be older than the trainer's.
     """
 
     tokens: Batch
@@ -32,13 +34,17 @@ class RolloutBatch:
     reply_ends: Tensor
     allowed: list[list[list[int]]]
     n_episodes: int
+    temperature: float
+    is_sampled: bool
+    is_stale: bool = False
 
     @classmethod
     def of(
         cls,
         episodes: Sequence[Episode],
         device: torch.device,
-        per_turn: bool = False,
+        temperature: float = 1.0,
+        unit: Literal["trajectory", "turn"] = "trajectory",
         mask_observations: bool = True,
     ) -> "RolloutBatch":
         ids, masks, log_probs, ends, allowed = [], [], [], [], []
@@ -47,7 +53,7 @@ class RolloutBatch:
             lasts = {end - 1 for _, end in spans}
             actions = (place for place, acted in enumerate(seat.actions) if acted)
             limits = dict(zip(actions, seat.allowed, strict=False))
-            for mask in action_masks(spans, per_turn):
+            for mask in action_masks(spans, unit == "turn"):
                 mask = mask if mask_observations else with_observations(mask)
                 ids.append(seat.tokens[: len(mask)])
                 masks.append(mask)
@@ -56,7 +62,8 @@ class RolloutBatch:
                 allowed.append([limits.get(place, []) for place, on in enumerate(mask) if on])
         batch, n_episodes = Batch.of(ids, device, masks), sum(bool(e.seats) for e in episodes)
         sampled = pad(log_probs, device) * batch.actions
-        return cls(batch, sampled, pad(ends, device), allowed, n_episodes)
+        ended = pad(ends, device)
+        return cls(batch, sampled, ended, allowed, n_episodes, temperature, mask_observations)
 
     def logits(self, model: Any, at: Index, micro: Batch) -> ActionLogits:
         """The logits of a micro-batch's actions, under the limits that they were sampled with."""
@@ -73,11 +80,11 @@ class RolloutBatch:
             table[at] = compute(at, micro)
         return table
 
-    def log_probs_under(self, model: Any, temperature: float, max_tokens: int) -> Tensor:
+    def log_probs_under(self, model: Any, max_tokens: int) -> Tensor:
         rows = torch.arange(len(self.log_probs), device=self.log_probs.device)
         parts = split_for(model, self.tokens, max_tokens, rows)
         return self.per_token(
-            lambda at, rows: self.logits(model, at, rows).log_probs(temperature), parts
+            lambda at, rows: self.logits(model, at, rows).log_probs(self.temperature), parts
         )
 
     def kl(self, reference_log_probs: Tensor) -> float:
@@ -95,11 +102,3 @@ class Experience:
     old_log_probs: Tensor | None
     old_values: Tensor | None
     reference_log_probs: Tensor | None
-
-
-def mean_kl(
-    episodes: Sequence[Episode], reference: Any, temperature: float, max_tokens: int
-) -> float:
-    """How far the policy that sampled these episodes is from the reference."""
-    rollouts = RolloutBatch.of(episodes, reference.device)
-    return rollouts.kl(rollouts.log_probs_under(reference, temperature, max_tokens))

@@ -1,17 +1,22 @@
 """The whole config of an RL run, and the checks that span its sections."""
 
 import re
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from agentrl_lab.algos.off_policy import choose_correction
 from agentrl_lab.base.settings import DataSettings, ModelConfig
+from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs import EnvSettings
 from agentrl_lab.envs.registry import env_sections
-from agentrl_lab.rewards.calling import ScoringSettings
+from agentrl_lab.errors import UserError
+from agentrl_lab.rewards.answers import is_matchable
 from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
+from agentrl_lab.rewards.names import parse_reward
 from agentrl_lab.rewards.rubric import RubricSettings
-from agentrl_lab.rewards.shaping import parse_reward
+from agentrl_lab.rewards.scorer import ScoringSettings
 from agentrl_lab.rl.settings import (
     AlgoSettings,
     DeliverSettings,
@@ -26,6 +31,9 @@ from agentrl_lab.rl.settings import (
 )
 from agentrl_lab.rollout.engines.settings import RaySettings, VllmSettings
 from agentrl_lab.runs.trackers import LogSettings
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.objects import Code, name_of, readable
+from agentrl_lab.utils.settings import Mark
 
 WARM_START = "warm-start"  # the trainer, and its folder within a run
 
@@ -34,24 +42,24 @@ class RLConfig(EnvSettings, ModelConfig):
     kind = "prompts"
     model_config = EnvSettings.model_config
 
-    reward: str = "answer"
+    reward: Code = "answer"
     """A registered name, a Python file with `reward` or a function for OpenRLHF, TRL or verl, a
     reward model, or a sum such as `answer+0.1*format-0.002*length`. From Python, also a
     function."""
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     """Several sources of tasks in place of `data`, as in `sources.maths.train=a.jsonl`."""
-    scoring: ScoringSettings = ScoringSettings()
+    scoring: Annotated[ScoringSettings, Mark.RESUMABLE] = ScoringSettings()
     llm_judge: LLMJudgeSettings = LLMJudgeSettings()
     rubric: RubricSettings = RubricSettings()
-    teacher: TeacherSettings = TeacherSettings()
-    warm_start: WarmStartSettings = WarmStartSettings()
+    teacher: Annotated[TeacherSettings, Mark.TRAINING] = TeacherSettings()
+    warm_start: Annotated[WarmStartSettings, Mark.TRAINING] = WarmStartSettings()
     rollout: RolloutSettings = RolloutSettings()
-    ray: RaySettings = RaySettings()
-    vllm: VllmSettings = VllmSettings()
-    selection: SelectionSettings = SelectionSettings()
+    ray: Annotated[RaySettings, Mark.RESUMABLE, Mark.TRAINING] = RaySettings()
+    vllm: Annotated[VllmSettings, Mark.RESUMABLE, Mark.TRAINING] = VllmSettings()
+    selection: Annotated[SelectionSettings, Mark.TRAINING] = SelectionSettings()
     league: LeagueSettings = LeagueSettings()
     overlong: OverlongSettings = OverlongSettings()
-    algo: AlgoSettings = AlgoSettings()
+    algo: Annotated[AlgoSettings, Mark.TRAINING] = AlgoSettings()
     eval: RLEvalSettings = RLEvalSettings()
     deliver: DeliverSettings = DeliverSettings()
 
@@ -59,11 +67,10 @@ class RLConfig(EnvSettings, ModelConfig):
     def chosen_algo(self) -> AlgoSettings:
         """`algo`, with the correction that `auto` stands for, and its bounds."""
         algo = self.algo
-        if algo.correction == "auto":
-            algo = algo.model_copy(
-                update={"correction": "tis" if self.rollout.staleness else "none"}
-            )
-        return algo.model_copy(update={"correction_low": algo.correction_range[0]})
+        name, low = choose_correction(
+            algo.correction, algo.correction_low, self.rollout.staleness > 0
+        )
+        return algo.model_copy(update={"correction": name, "correction_low": low})
 
     @property
     def chosen_critic_lr(self) -> float:
@@ -74,7 +81,7 @@ class RLConfig(EnvSettings, ModelConfig):
         return self.overlong.limit or self.rollout.max_new_tokens
 
     @property
-    def paid_reward(self) -> str | None:
+    def paid_reward(self) -> Code | None:
         """An environment that pays its own rewards is given more only if `reward` changed."""
         return None if self.spec.pays and self.reward == "answer" else self.reward
 
@@ -96,7 +103,7 @@ class RLConfig(EnvSettings, ModelConfig):
     def data_sources(self) -> dict[str, "RLConfig"]:
         configs = {}
         for name, source in self.sources.items():
-            own = source.model_dump(exclude={"weight"}, exclude_none=True)
+            own = {key: value for key, value in source if value is not None and key != "weight"}
             data = {key: own.pop(key) for key in DataSettings.model_fields if key in own}
             inherited: dict[str, Any] = {"env_args": {}} if source.env else {}
             changes = inherited | own | {"data": DataSettings(**data), "sources": {}}
@@ -107,42 +114,53 @@ class RLConfig(EnvSettings, ModelConfig):
         return self.spec.hidden_state(self)
 
     def unused_settings(self) -> dict[str, str]:
-        sources, rollout = self.data_sources().values(), self.rollout
-        envs = " and ".join(dict.fromkeys(f"env={source.env}" for source in sources))
-        envs = f"agent={self.agent}" if self.agent else envs
-        unused = super().unused_settings()
-        unused |= {f"algo.{key}": why for key, why in self.chosen_algo.unused_settings().items()}
-        read = {key for source in sources for key in (*source.spec.reads, source.env)}
+        sources, engine = self.data_sources().values(), self.rollout.engine
+        envs = " and ".join(dict.fromkeys(f"env={name_of(source.env)}" for source in sources))
+        envs = readable(f"agent={name_of(self.agent)}" if self.agent else envs)
+        read = {key for source in sources for key in (*source.spec.reads, name_of(source.env))}
+        parts = {name_of(self.eval.judge)}.union(*(parse_reward(s.reward) for s in sources))
         sections = ["system_prompt", "prompt_fields", "tools", "env_args", *env_sections()]
-        unused |= {key: f"{envs} does not read it" for key in sections if key not in read}
-        judges = [name for source in sources for name in parse_reward(source.reward)]
-        reasons = {
-            "reward": not any(s.paid_reward for s in sources) and f"{envs} pays its own rewards",
-            "data": self.sources and "the data comes from `sources`",
-            "llm_judge": "llm_judge" not in [*judges, self.eval.judge] and "no reward is llm_judge",
-            "env": self.agent and "`agent` takes its place",
-            "agent_timeout": not self.agent and "there is no agent",
-            "rubric": "rubric" not in judges and "no reward is rubric",
-            "teacher": not self.teacher.model and "there is no teacher.model",
-            "context.notes_prompt": not self.context.notes_every and "context.notes_every is 0",
-            "tools.use": all(s.env == "search" for s in sources) and "env=search has one tool",
-            "scoring.on_timeout": not self.scoring.timeout and "there is no scoring.timeout",
-            "rollout.max_turns": self.is_one_turn and f"{envs} has one turn",
-            "ray": rollout.engine != "ray" and "rollout.engine is not ray",
-            "vllm": rollout.engine != "vllm" and "rollout.engine is not vllm",
-            "league": not self.league.opponents and "league.opponents is empty",
-            "overlong": not self.overlong.buffer and "overlong.buffer is 0",
-            "warm_start": not self.warm_start.steps and "warm_start.steps is 0",
-            "deliver.ablation": not self.deliver.enabled and "deliver.enabled is false",
-            "selection.max_rounds": self.selection.method == "all" and "selection.method is all",
+        reasons = {key: key not in read and f"{envs} does not read it" for key in sections}
+        reasons |= {
+            key: key not in parts and f"no reward is {key}" for key in ("llm_judge", "rubric")
         }
-        if self.league.opponents and "past" not in self.league.names:
-            copying = ["league.snapshot_every", "league.keep"]
-            reasons |= dict.fromkeys(copying, "past is not among league.opponents")
-        if self.selection.method != "balanced":
-            balancing = ["selection.keep", "selection.success_above"]
-            reasons |= dict.fromkeys(balancing, "selection.method is not balanced")
-        return unused | {key: str(why) for key, why in reasons.items() if why}
+        reasons |= {
+            key: key != engine and f"rollout.engine is not {key}" for key in ("ray", "vllm")
+        }
+        reasons |= {
+            "reward": not any(s.paid_reward for s in sources) and f"{envs} pays its own rewards",
+            "data": bool(self.sources) and "the data comes from `sources`",
+            "env": bool(self.agent) and "`agent` takes its place",
+            "rollout.max_turns": self.is_one_turn and f"{envs} has one turn",
+            "scoring.on_timeout": not self.scoring.timeout and "there is no scoring.timeout",
+        }
+        unused = super().unused_settings() | self.chosen_algo.unused_settings()
+        return unused | {key: why for key, why in reasons.items() if why}
+
+    def check_answers(self, tasks: Sequence[Task]) -> None:
+        if not self._grades_answers():
+            return
+        if unanswered := next((task for task in tasks if not task.ground_truth), None):
+            raise UserError(
+                f"{unanswered.source} has no answer to check replies against. "
+                "Name its column with data.columns.ground_truth, or choose another reward."
+            )
+        if hopeless := [task for task in tasks if not is_matchable(task.ground_truth)]:
+            log.warning(
+                f"no reply could match {len(hopeless)} of the {len(tasks)} answers, such as "
+                f"{hopeless[0].ground_truth!r:.80} ({hopeless[0].source}). Name a column of short "
+                "answers with data.columns.ground_truth, or choose another reward."
+            )
+
+    def usual_metric(self, held_out: Sequence[Task]) -> str:
+        if self._grades_answers():
+            return "accuracy"
+        can_grade = self.spec.pays or all(task.ground_truth for task in held_out)
+        return self.spec.metric if self.spec.metric and can_grade else "reward"
+
+    def _grades_answers(self) -> bool:
+        parts = parse_reward(self.reward)
+        return not self.spec.pays and not {"answer", "strict_integer"}.isdisjoint(parts)
 
     def warm_start_stage(self) -> "RLConfig":
         """The config of the warm start, which is a run of its own."""
@@ -177,8 +195,9 @@ class RLConfig(EnvSettings, ModelConfig):
 
     @model_validator(mode="after")
     def _sources_can_be_mixed(self) -> Self:
-        for name in (name for name in self.sources if not re.fullmatch(r"[\w-]+", name)):
-            raise ValueError(f"the source '{name}' needs a name of letters, digits, _ and -")
+        for name in self.sources:
+            if not re.fullmatch(r"[\w-]+", name):
+                raise ValueError(f"the source '{name}' needs a name of letters, digits, _ and -")
         if self.sources and (self.warm_start.steps or self.deliver.enabled):
             raise ValueError(
                 "a warm start and a delivered run take one source of data, not `sources`"
@@ -190,10 +209,11 @@ class RLConfig(EnvSettings, ModelConfig):
         clashes = {
             "`sources`": self.sources,
             "rollout.staleness": self.rollout.staleness,
-            "selection.method": self.selection.method != "all",
+            "selection.method": self.selection,
         }
-        for name in (name for name, is_set in clashes.items() if is_set and self.league.opponents):
-            raise ValueError(f"league.opponents cannot be combined with {name}")
+        for name, is_set in clashes.items():
+            if is_set and self.league:
+                raise ValueError(f"league.opponents cannot be combined with {name}")
         return self
 
     @model_validator(mode="after")

@@ -1,9 +1,9 @@
 """The sections of an RL config: how episodes are played, chosen and learned from."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from agentrl_lab.algos.estimators import ESTIMATORS, Estimator, estimator_name
 from agentrl_lab.algos.kl import KLEstimator
@@ -11,8 +11,10 @@ from agentrl_lab.algos.off_policy import Correction
 from agentrl_lab.algos.tokens import Reduction
 from agentrl_lab.base.settings import DataSettings, ModelEvalSettings
 from agentrl_lab.lm.precision import Precision
-from agentrl_lab.rl.methods import POLICY_LOSSES, find_estimator, known_method
-from agentrl_lab.utils.settings import Settings, listed
+from agentrl_lab.rl.methods import LOSSES, POLICY_LOSSES
+from agentrl_lab.utils.objects import Code, Rows, name_of
+from agentrl_lab.utils.plugins import is_users_code
+from agentrl_lab.utils.settings import Feature, Mark, Settings, listed
 
 
 class RolloutSettings(Settings):
@@ -22,29 +24,29 @@ class RolloutSettings(Settings):
     """Above 0, sampling overlaps the update, with weights up to this many steps old."""
     precision: Precision | None = None
     """The sampler's, if not the trainer's. Ray's workers on other CPUs take `float32`."""
-    prompts: int = Field(default=8, ge=1)
+    prompts: Annotated[int, Mark.TRAINING] = Field(default=8, ge=1)
     """Tasks in each step."""
-    samples: int = Field(default=8, ge=1)
+    samples: Annotated[int, Mark.TRAINING] = Field(default=8, ge=1)
     """Episodes for each task: the size of a group."""
     max_new_tokens: int = Field(default=256, ge=1)
     """The longest reply, in each turn."""
     max_turns: int = Field(default=16, ge=1)
     """The most turns in an episode."""
-    max_context: int = Field(default=4096, ge=2)
+    max_context: Annotated[int, Mark.REMEASURED] = Field(default=4096, ge=2)
     """The most tokens in one seat's conversation, if the model allows as many."""
-    temperature: float = Field(default=1.0, gt=0)
+    temperature: Annotated[float, Mark.TRAINING] = Field(default=1.0, gt=0)
     """Divides the logits, in sampling and in the update alike."""
-    top_p: float = Field(default=1.0, gt=0, le=1)
+    top_p: Annotated[float, Mark.TRAINING] = Field(default=1.0, gt=0, le=1)
     """Sample from the likeliest tokens that hold this much probability."""
-    batch_size: int = Field(default=64, ge=1)
+    batch_size: Annotated[int, Mark.MEMORY] = Field(default=64, ge=1)
     """Episodes in progress, and replies sampled, at once. It bounds the KV cache's memory."""
     constrain: bool = True
     """Where the environment lists the legal replies, sample and train among those only."""
-    store_every: int = Field(default=1, ge=1)
+    store_every: Annotated[int, Mark.RESUMABLE, Mark.TRAINING] = Field(default=1, ge=1)
     """Keep the training episodes of every step whose number this divides."""
 
 
-class SelectionSettings(Settings):
+class SelectionSettings(Feature):
     method: Literal["all", "filter", "balanced"] = "all"
     """Which episodes are learned from. `filter` replaces groups whose rewards are all equal with
     new prompts. `balanced` plays each prompt until it has both successes and failures."""
@@ -71,7 +73,7 @@ def _read_shares(text: str, setting: str) -> dict[str, float]:
     return shares
 
 
-class LeagueSettings(Settings):
+class LeagueSettings(Feature):
     opponents: str = ""
     """For a game with sides: whom the policy meets, with shares, as in `self,2*past,random`. `self`
     trains both sides, `past` is an earlier copy, `model:NAME` is a frozen model, and any other name
@@ -93,14 +95,14 @@ class LeagueSettings(Settings):
     def shares(self) -> dict[str, float]:
         return _read_shares(self.opponents, "league.opponents")
 
-    def shares_on(self, side: str) -> dict[str, float]:
-        return _read_shares(self.by_side.get(side, ""), f"league.by_side.{side}") or self.shares
+    @property
+    def shares_by_side(self) -> dict[str, dict[str, float]]:
+        return {s: _read_shares(text, f"league.by_side.{s}") for s, text in self.by_side.items()}
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> set[str]:
         """Every opponent of any side."""
-        pools = [self.shares, *map(self.shares_on, self.by_side)]
-        return list(dict.fromkeys(name for pool in pools for name in pool))
+        return set(self.shares).union(*self.shares_by_side.values())
 
     @property
     def eval_opponents(self) -> list[str]:
@@ -113,7 +115,7 @@ class LeagueSettings(Settings):
         return self
 
 
-class TeacherSettings(Settings):
+class TeacherSettings(Feature):
     model: str = ""
     """For on-policy distillation: a model or run with the policy's tokenizer. Each token's loss is
     then KL(policy ‖ teacher)."""
@@ -121,7 +123,7 @@ class TeacherSettings(Settings):
     """The weight of the usual RL loss beside it. At 0 the reward is only logged."""
 
 
-class OverlongSettings(Settings):
+class OverlongSettings(Feature):
     buffer: int = Field(default=0, ge=0)
     """Above 0, the reward falls over this many tokens before the limit."""
     limit: int | None = Field(default=None, ge=1)
@@ -132,11 +134,11 @@ class OverlongSettings(Settings):
 
 
 class AlgoSettings(Settings):
-    estimator: str = "group_norm"
+    estimator: Code = "group_norm"
     """How rewards become advantages. The common names, such as `ppo` and `grpo`, work too.
     One of `gae`, `reinforce`, `reinforce_baseline`, `rloo`, `group_norm` and `dr_grpo`, a name that
     you registered, or a Python file with `estimator(rewards)`."""
-    loss: str = "ppo"
+    loss: Code = "ppo"
     """The policy loss: `ppo`, `cispo`, a name that you registered, or a Python file with
     `policy_loss`."""
     clip_low: float = Field(default=0.2, gt=0)
@@ -195,18 +197,22 @@ class AlgoSettings(Settings):
     """GAE's λ, for `gae`: 0 relies on the critic, and 1 on the rewards."""
     value_clip: float = Field(default=0.5, gt=0)
     """The change in a critic's value at which its loss is clipped, for `gae`."""
-    critic_lr: float | None = Field(default=None, gt=0)
+    critic_lr: Annotated[float | None, Mark.RESUMABLE] = Field(default=None, gt=0)
     """The critic's learning rate, for `gae`. By default ten times `optim.lr`."""
 
-    @field_validator("estimator", mode="before")
+    @field_validator("estimator", "loss")
     @classmethod
-    def _common_names(cls, name: Any) -> str:
-        return known_method(estimator_name(str(name)), ESTIMATORS)
-
-    @field_validator("loss")
-    @classmethod
-    def _known_loss(cls, name: str) -> str:
-        return known_method(name, POLICY_LOSSES)
+    def _known(cls, name: Any, info: ValidationInfo) -> Any:
+        """A stored run must open even if only the program that trained it registered the name."""
+        if is_users_code(name):
+            return name
+        is_loss = info.field_name == "loss"
+        name, known = (
+            (name, [*LOSSES, *POLICY_LOSSES]) if is_loss else (estimator_name(name), [*ESTIMATORS])
+        )
+        if name not in known and info.context != "stored":
+            raise ValueError(f"give one of {', '.join(map(repr, known))}, or a Python file")
+        return name
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -227,37 +233,21 @@ class AlgoSettings(Settings):
 
     @property
     def chosen_estimator(self) -> Estimator:
-        return find_estimator(self.estimator)
-
-    @property
-    def clip_range(self) -> tuple[float, float]:
-        return self.clip_low, self.clip_high
-
-    @property
-    def correction_range(self) -> tuple[float, float]:
-        # Under TIS, a floor would keep pushing on tokens that the policy has already given up.
-        usual = 0.0 if self.correction == "tis" else 0.5
-        return usual if self.correction_low is None else self.correction_low, self.correction_high
+        """A user's own compares a group, like GRPO. Reading a config runs no file of theirs."""
+        return ESTIMATORS.get(name_of(self.estimator), ESTIMATORS["group_norm"])
 
     def unused_settings(self) -> dict[str, str]:
-        unused: dict[str, str] = {}
-        if not self.chosen_estimator.has_critic:
-            unused |= dict.fromkeys(
-                ["lam", "value_clip", "critic_lr"], "the estimator has no critic"
-            )
-        if not self.kl_coef:
-            unused |= dict.fromkeys(["kl_in", "kl_estimator", "kl_correction"], "algo.kl_coef is 0")
-        elif self.kl_in == "reward":
-            unused["kl_correction"] = "the KL is in the reward"
-        if self.credit != "step":
-            unused |= dict.fromkeys(["step_gamma", "step_weight"], "algo.credit is not step")
-        if not self.kl_target:
-            unused["kl_rate"] = "there is no algo.kl_target"
-        if self.correction == "none":
-            unused |= dict.fromkeys(
-                ["correction_low", "correction_high"], "algo.correction is none"
-            )
-        return unused
+        reasons = {
+            "lam value_clip critic_lr": not self.chosen_estimator.has_critic
+            and "the estimator has no critic",
+            "kl_correction": self.kl_in == "reward" and "the KL is in the reward",
+            "kl_in kl_estimator kl_correction": not self.kl_coef and "algo.kl_coef is 0",
+            "step_gamma step_weight": self.credit != "step" and "algo.credit is not step",
+            "kl_rate": not self.kl_target and "there is no algo.kl_target",
+            "correction_low correction_high": self.correction == "none"
+            and "algo.correction is none",
+        }
+        return {f"algo.{key}": why for keys, why in reasons.items() if why for key in keys.split()}
 
     @property
     def needs_reference(self) -> bool:
@@ -281,10 +271,10 @@ class RLEvalSettings(ModelEvalSettings):
         return self
 
 
-class WarmStartSettings(Settings):
+class WarmStartSettings(Feature):
     steps: int = Field(default=0, ge=0)
     """Steps of SFT before RL. `before` is measured after them."""
-    data: str = "random"
+    data: Rows = "random"
     """Chats to imitate: a file, a hub data set or a generated set, or several in equal shares, with
     commas between. `random` and `random-replies` play the environment's legal replies at random."""
     batch_size: int = Field(default=8, ge=1)
@@ -295,7 +285,7 @@ class WarmStartSettings(Settings):
     """Its optimiser, if not `optim.name`."""
 
 
-class DeliverSettings(Settings):
+class DeliverSettings(Feature):
     enabled: bool = False
     """Also store the data, evaluate every stage, and write a model card and an OpenRLHF export."""
     ablation: str = ""
@@ -305,11 +295,11 @@ class DeliverSettings(Settings):
 class SourceSettings(DataSettings):
     weight: float = Field(default=1.0, gt=0)
     """Its share of each step's tasks, relative to the other sources' weights."""
-    env: str | None = None
+    env: Code | None = None
     """Its environment, if not the config's."""
     env_args: dict[str, Any] | None = None
     """Its keyword arguments for `make_env`, if not the config's."""
-    reward: str | None = None
+    reward: Code | None = None
     """Its reward, if not the config's."""
     system_prompt: str | None = None
     """Its system prompt, if not the config's."""

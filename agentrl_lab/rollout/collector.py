@@ -7,29 +7,29 @@ from itertools import zip_longest
 from typing import Any
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.calling import OpenEnvs, call_env, closing_all
+from agentrl_lab.envs.lifecycle import OpenEnvs, call_env, closing_all
 from agentrl_lab.envs.protocol import Env, MakeEnv, PaysAtLimit, Reply, Turn
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.fast.cache import Memory
-from agentrl_lab.lm.menus import Menu
+from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rollout.engines.protocol import Engine
 from agentrl_lab.rollout.matches import Frozen, Match
 from agentrl_lab.rollout.trajectory import Episode, Trajectory, as_scores
-from agentrl_lab.utils.progress import advance_work
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
+from agentrl_lab.utils.progress import progress
 
 
 @dataclass
-class Game:
+class EpisodeState:
     """An episode in progress.
 
     Attributes:
         reply_limit: the most tokens in a reply.
         waiting: the seats that owe it a reply, each with its request. Empty once it is over.
-        memories: each seat's KV cache.
+        caches: each seat's KV cache.
         tools: the schemas that each seat was shown, which a new context shows again.
         frozen: in a match, the seats that other models play.
         earned: what each seat has been paid by name, whoever plays it.
@@ -39,7 +39,7 @@ class Game:
     episode: Episode
     reply_limit: int
     waiting: dict[str, Request] = field(default_factory=dict)
-    memories: dict[str, Memory] = field(default_factory=dict)
+    caches: dict[str, KVCache] = field(default_factory=dict)
     tools: dict[str, Sequence[dict[str, Any]]] = field(default_factory=dict)
     match: Match | None = None
     frozen: dict[str, Frozen] = field(default_factory=dict)
@@ -48,9 +48,9 @@ class Game:
 
 @exercise("v0_5")
 def play_together(
-    games: list[Game],
+    games: list[EpisodeState],
     generate: Callable[[list[Request]], list[Completion]],
-    advance: Callable[[list[tuple[Game, list[Completion]]]], None],
+    advance: Callable[[list[tuple[EpisodeState, list[Completion]]]], None],
 ) -> None:
     """Play every game to its end, in rounds, with one call to `generate` and `advance` a round.
 
@@ -101,78 +101,83 @@ class Collector:
         """
 
         def generate(requests: list[Request]) -> list[Completion]:
-            return self._generate(games, requests, sampling)
+            return self._generate(states, requests, sampling)
 
-        def advance(moves: list[tuple[Game, list[Completion]]]) -> None:
-            wait_for_all(self.advance(game, completions) for game, completions in moves)
+        def advance(moves: list[tuple[EpisodeState, list[Completion]]]) -> None:
+            wait_for_all(self.advance(state, completions) for state, completions in moves)
 
         episodes: list[Episode] = []
         planned = list(zip_longest(tasks, matches))
-        while wave := planned[len(episodes) : len(episodes) + self.at_once]:
-            with closing_all() as envs:
-                games = wait_for_all(self.start(task, sampling, envs, m) for task, m in wave)
-                play_together(games, generate, advance)
-                wait_for_all(map(self.finish, games))
-            episodes += [game.episode for game in games]
-            advance_work(len(episodes), len(tasks))
+        with progress("episode", len(tasks), if_slow=True) as bar:
+            while wave := planned[len(episodes) : len(episodes) + self.at_once]:
+                with closing_all() as envs:
+                    states = wait_for_all(self.start(task, sampling, envs, m) for task, m in wave)
+                    play_together(states, generate, advance)
+                    wait_for_all(map(self.finish, states))
+                episodes += [state.episode for state in states]
+                bar.update(len(wave))
         return episodes
 
     def start(
         self, task: Task, sampling: Sampling, envs: OpenEnvs, match: Match | None = None
-    ) -> Awaitable[Game]:
+    ) -> Awaitable[EpisodeState]:
         """Begin an episode. Its environment joins `envs`, which the caller must close."""
         env = envs.make(self.make_env, task)
-        game = Game(env, Episode(task, env=env), sampling.max_new_tokens, match=match)
+        state = EpisodeState(env, Episode(task, env=env), sampling.max_new_tokens, match=match)
         if match:
             assert self.find_opponent
-            game.frozen = match.seat(env, self.find_opponent)
-        return self._move(game, call_env(env, task, env.reset), is_reply=False)
+            state.frozen = match.seat(env, self.find_opponent)
+        return self._move(state, call_env(env, task, env.reset), is_reply=False)
 
-    def advance(self, game: Game, completions: Sequence[Completion]) -> Awaitable[Game]:
+    def advance(
+        self, state: EpisodeState, completions: Sequence[Completion]
+    ) -> Awaitable[EpisodeState]:
         """Play one turn, with a completion for each waiting seat."""
-        pairs = zip(game.waiting, completions, strict=True)
-        replies = {seat: self._reply(game, seat, completion) for seat, completion in pairs}
-        pending = call_env(game.env, game.episode.task, game.env.step, replies)
-        return self._move(game, pending, is_reply=True)
+        pairs = zip(state.waiting, completions, strict=True)
+        replies = {seat: self._reply(state, seat, completion) for seat, completion in pairs}
+        pending = call_env(state.env, state.episode.task, state.env.step, replies)
+        return self._move(state, pending, is_reply=True)
 
-    def finish(self, game: Game) -> Awaitable[None]:
+    def finish(self, state: EpisodeState) -> Awaitable[None]:
         """Tell the environment if a limit ended its episode, so that it can still pay."""
-        env, episode = game.env, game.episode
+        env, episode = state.env, state.episode
         pending = None
         if episode.end in ("turn_limit", "context_limit") and isinstance(env, PaysAtLimit):
             pending = call_env(env, episode.task, env.on_limit, episode.end, optional=True)
 
         async def record() -> None:
             if pending:
-                _record(game, await pending)
-            if game.match:
-                game.match.settle(episode, game.earned)
+                _record(state, await pending)
+            if state.match:
+                state.match.settle(episode, state.earned)
 
         return record()
 
-    async def _move(self, game: Game, pending: Awaitable[Turn], *, is_reply: bool) -> Game:
-        episode, turn = game.episode, await pending
-        game.waiting = {}
+    async def _move(
+        self, state: EpisodeState, pending: Awaitable[Turn], *, is_reply: bool
+    ) -> EpisodeState:
+        episode, turn = state.episode, await pending
+        state.waiting = {}
         if is_reply:
             episode.rewards.append(0.0)
-        _record(game, turn)
+        _record(state, turn)
         if turn.ask and not turn.dropped:
             if len(episode.rewards) >= self.max_turns:
                 episode.end = "turn_limit"
             else:
-                self._ask(game, turn)
-        return game
+                self._ask(state, turn)
+        return state
 
     def _generate(
-        self, games: Sequence[Game], requests: list[Request], sampling: Sampling
+        self, states: Sequence[EpisodeState], requests: list[Request], sampling: Sampling
     ) -> list[Completion]:
         """One batch for the policy, and one for each frozen model."""
         assert self.engine
         others = {
-            id(request): game.frozen[seat].engine
-            for game in games
-            for seat, request in game.waiting.items()
-            if seat in game.frozen
+            id(request): state.frozen[seat].engine
+            for state in states
+            for seat, request in state.waiting.items()
+            if seat in state.frozen
         }
         engines = [others.get(id(request), self.engine) for request in requests]
         completions: dict[int, Completion] = {}
@@ -182,59 +187,67 @@ class Collector:
             completions.update(zip(rows, replies, strict=True))
         return [completions[row] for row in range(len(requests))]
 
-    def _ask(self, game: Game, turn: Turn) -> None:
+    def _ask(self, state: EpisodeState, turn: Turn) -> None:
         """Give the asked seats their new messages, unless a reply might not fit."""
-        episode, seats, unread = game.episode, {}, {}
+        episode, seats, unread = state.episode, {}, {}
         for name, messages in turn.ask.items():
             seat = episode.seats.get(name)
             if seat and name not in turn.new_context:
                 seats[name], unread[name] = (
                     seat,
-                    self._chat(game, name).follow_up(messages, seat.tokens[-1], seat.replies[-1]),
+                    self._chat(state, name).follow_up(messages, seat.tokens[-1], seat.replies[-1]),
                 )
                 continue
             seats[name] = Trajectory(
                 earlier=[*seat.earlier, replace(seat, earlier=[])] if seat else []
             )
-            game.tools[name] = () if turn.tools is None else turn.tools or game.tools.get(name, ())
-            game.memories.pop(name, None)
-            unread[name] = self._chat(game, name).prompt(messages, game.tools[name])
-        room = self.max_context - game.reply_limit
+            state.tools[name] = (
+                () if turn.tools is None else turn.tools or state.tools.get(name, ())
+            )
+            state.caches.pop(name, None)
+            unread[name] = self._chat(state, name).prompt(messages, state.tools[name])
+        room = self.max_context - state.reply_limit
         if any(len(seat.tokens) + len(unread[name]) > room for name, seat in seats.items()):
             episode.end = "context_limit"
             return
         episode.seats |= seats
         for name, seat in seats.items():
             seat.read(unread[name], turn.ask[name])
-            memory = game.memories.setdefault(name, Memory()) if self.max_turns > 1 else None
-            menu = self._menu(self._chat(game, name), turn.choices.get(name), game.reply_limit)
-            game.waiting[name] = Request(seat.tokens, menu, memory)
+            cache = state.caches.setdefault(name, KVCache()) if self.max_turns > 1 else None
+            choices = self._choices(
+                self._chat(state, name), turn.choices.get(name), state.reply_limit
+            )
+            state.waiting[name] = Request(seat.tokens, choices, cache)
 
-    def _chat(self, game: Game, seat: str) -> Chat:
-        return game.frozen[seat].chat if seat in game.frozen else self.chat
+    def _chat(self, state: EpisodeState, seat: str) -> Chat:
+        return state.frozen[seat].chat if seat in state.frozen else self.chat
 
-    def _menu(self, chat: Chat, choices: Sequence[str] | None, reply_limit: int) -> Menu | None:
-        if not (choices and self.constrain):
+    def _choices(
+        self, chat: Chat, legal: Sequence[str] | None, reply_limit: int
+    ) -> ConstrainedChoices | None:
+        if not (legal and self.constrain):
             return None
-        menu = chat.menu(tuple(choices))
-        if (longest := max(map(len, menu.replies))) > reply_limit:
+        choices = chat.choices(tuple(legal))
+        if (longest := max(map(len, choices.replies))) > reply_limit:
             raise UserError(f"A legal reply has {longest} tokens. Raise rollout.max_new_tokens.")
-        return menu
+        return choices
 
-    def _reply(self, game: Game, seat: str, completion: Completion) -> Reply:
-        episode = game.episode
-        text = self._chat(game, seat).reply(completion.tokens, may_call=self.max_turns > 1)
-        episode.seats[seat].write(completion, text, len(episode.rewards), game.waiting[seat].menu)
-        episode.truncated |= not completion.finished and seat not in game.frozen
+    def _reply(self, state: EpisodeState, seat: str, completion: Completion) -> Reply:
+        episode = state.episode
+        text = self._chat(state, seat).reply(completion.tokens, may_call=self.max_turns > 1)
+        episode.seats[seat].write(
+            completion, text, len(episode.rewards), state.waiting[seat].choices
+        )
+        episode.truncated |= not completion.finished and seat not in state.frozen
         return Reply(text, len(completion.tokens), truncated=not completion.finished)
 
 
-def _record(game: Game, turn: Turn) -> None:
+def _record(state: EpisodeState, turn: Turn) -> None:
     """Add a turn's rewards to the episode's latest turn. Before any reply there is none to pay."""
-    episode = game.episode
+    episode = state.episode
     episode.log += turn.log
     for seat, reward in turn.seat_rewards.items():
-        game.earned[seat] += float(reward)
+        state.earned[seat] += float(reward)
     for name, value in as_scores(turn.scores).items():
         episode.scores[name] = episode.scores.get(name, 0.0) + value
     if turn.dropped:

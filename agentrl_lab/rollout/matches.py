@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agentrl_lab.envs.protocol import Env, HasSides, SeatsOpponents
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.loading import Policy
+from agentrl_lab.lm.policy import Policy
 from agentrl_lab.rollout.engines.local import LocalEngine
 from agentrl_lab.rollout.engines.protocol import Engine
 from agentrl_lab.rollout.trajectory import Episode
@@ -57,10 +57,11 @@ class Match:
     def settle(self, episode: Episode, earned: Mapping[str, float]) -> None:
         """After the game. Note who won, and keep only the policy's seats, which are trained."""
         sides = sides_of(episode.env)
-        for side in (side for side in sides if self._player_of(side) != SELF):
-            for seat in sides[side]:
-                episode.seats.pop(seat, None)
-                episode.seat_rewards.pop(seat, None)
+        for side, seats in sides.items():
+            if self._player_of(side) != SELF:
+                for seat in seats:
+                    episode.seats.pop(seat, None)
+                    episode.seat_rewards.pop(seat, None)
         totals = {s: statistics.fmean(earned.get(seat, 0) for seat in sides[s]) for s in sides}
         own, best_other = totals.pop(self.side), max(totals.values())
         result = 0.5 if own == best_other else float(own > best_other)

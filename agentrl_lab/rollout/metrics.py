@@ -35,6 +35,29 @@ def summarise(episodes: Sequence[Episode]) -> dict[str, float]:
     return with_ratios({name: sum(c) / len(c) for name, c in columns.items()}) | shares
 
 
+def summarise_sources(
+    episodes: Sequence[Episode], samples: int, *, passes: bool = False
+) -> dict[str, float]:
+    """The figures of all episodes together, and with several sources, of each apart.
+
+    Each task has `samples` episodes in a row. `passes` adds pass@k.
+    """
+
+    def figures(some: Sequence[Episode]) -> dict[str, float]:
+        return summarise(some) | (pass_rates(by_task(some, samples), samples) if passes else {})
+
+    apart, together = {}, figures(episodes)
+    for name in filter(None, dict.fromkeys(episode.task.data_source for episode in episodes)):
+        own = [episode for episode in episodes if episode.task.data_source == name]
+        apart[name] = figures(own) | {"n": sum(map(bool, by_task(own, samples)))}
+    # A score that only some sources log would count as 0 for the others.
+    logged = [each for each in apart.values() if each["n"]]
+    partial = {key for e in episodes for key in e.scores if not all(key in f for f in logged)}
+    partial |= {key for key in together if "accuracy" in partial and key.startswith("pass@")}
+    together = {key: value for key, value in together.items() if key not in partial}
+    return together | {f"{name}/{k}": v for name, each in apart.items() for k, v in each.items()}
+
+
 def by_task(episodes: Sequence[Episode], samples: int) -> list[list[Episode]]:
     """The usable ones among each task's `samples` consecutive episodes."""
     groups = (episodes[start : start + samples] for start in range(0, len(episodes), samples))

@@ -9,34 +9,66 @@ A step is played with the weights of the moment when it was ordered, however lat
 run does not depend on which side happened to be faster.
 """
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
+
+import torch
+
+from agentrl_lab.lm.policy import Policy
+from agentrl_lab.lm.weights import snapshot
+from agentrl_lab.rollout.engines.protocol import Replica
+from agentrl_lab.utils.seeds import derive_seed
 
 Result = TypeVar("Result")
 
 
-class Pipeline(Generic[Result]):
-    """Keeps the sampler at most `staleness` steps ahead of the trainer."""
+class Pipeline:
+    """Samples with a replica, at most `staleness` steps ahead of the trainer."""
 
-    def __init__(self, staleness: int, last_step: int) -> None:
-        self.staleness, self.last_step = staleness, last_step
-        self._ordered: dict[int, Future[Result]] = {}
+    def __init__(
+        self, replica: Replica, staleness: int = 0, last_step: float = math.inf, seed: int = 0
+    ) -> None:
+        self.replica, self.staleness, self.last_step, self.seed = (
+            replica,
+            staleness,
+            last_step,
+            seed,
+        )
+        self._ordered: dict[int, Future[Any]] = {}
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rollouts")
+        self._loaded: int | None = None
 
-    def get(self, step: int, prepare: Callable[[], Callable[[int], Result]]) -> Result:
-        """This step's result.
-
-        `prepare` copies the present weights, and returns the function that plays a step with them.
-        It is called only if a step is newly due, which none is at the end of a run.
-        """
+    def get(self, step: int, policy: Policy, sample: Callable[..., Result]) -> Result:
+        """This step's result of `sample(step, version, engine, generator)`."""
         if not self.staleness:
-            return prepare()(step)
-        last = max(step, min(step + self.staleness, self.last_step))
+            return self._with_these_weights(policy, step - 1, sample)(step)
+        last = int(max(step, min(step + self.staleness, self.last_step)))
         if due := [later for later in range(step, last + 1) if later not in self._ordered]:
-            play = prepare()
+            play = self._with_these_weights(policy, step - 1, sample)
             self._ordered |= {later: self._thread.submit(play, later) for later in due}
         return self._ordered.pop(step).result()
+
+    def _with_these_weights(
+        self, policy: Policy, version: int, sample: Callable[..., Result]
+    ) -> Callable[[int], Result]:
+        weights = snapshot(policy.model)
+
+        def load() -> None:
+            if self._loaded != version:
+                self.replica.load(weights)
+                self._loaded = version
+
+        def play(step: int) -> Result:
+            load()
+            # Random numbers of its own, since the trainer may be drawing some meanwhile.
+            generator = torch.Generator().manual_seed(derive_seed(self.seed, step))
+            return sample(step, version, self.replica, generator)
+
+        if self._loaded is None:
+            load()  # Ray must be started on the main thread
+        return play
 
     def drain(self) -> None:
         """Wait until the thread is idle, as it must be before anything else plays."""
@@ -44,3 +76,4 @@ class Pipeline(Generic[Result]):
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+        self.replica.close()

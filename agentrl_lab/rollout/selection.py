@@ -11,6 +11,23 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.exercise import exercise
 from agentrl_lab.rollout.trajectory import Episode
 
+Groups = list[list[Episode]]
+NewTasks = Callable[[], list[Task]]
+Play = Callable[[list[Task]], Groups]
+Selection = Callable[[NewTasks, Play], Groups]
+
+
+def dynamic_filter(count: int, max_rounds: int = 4) -> Selection:
+    return lambda new_tasks, play: fill_batch(lambda: play(new_tasks()), count, max_rounds)
+
+
+def balanced_sampling(keep: int = 4, max_rounds: int = 4, threshold: float = 0.5) -> Selection:
+    def select(new_tasks: NewTasks, play: Play) -> Groups:
+        pools = play_until_balanced(new_tasks(), play, keep, max_rounds, threshold)
+        return [choose_balanced(pool, keep, threshold) for pool in pools]
+
+    return select
+
 
 @exercise("v0_6")
 def fill_batch(

@@ -7,12 +7,17 @@ from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
 from agentrl_lab.data.tasks import Task
+from agentrl_lab.envs.protocol import HasResponse
+from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.menus import Menu
+from agentrl_lab.lm.choices import ConstrainedChoices
 from agentrl_lab.lm.sampling import Completion
 from agentrl_lab.messages import Message
+from agentrl_lab.rewards.protocol import Attempt
+from agentrl_lab.rewards.scorer import Scored, Scorer
 from agentrl_lab.rollout.masks import action_spans
 
+Record = dict[str, Any]  # an episode as a run folder stores it
 SPELLED_EPISODES = 6
 # What the trainer, the driver and the run folder log under these names. No score may replace it.
 LOGGED = frozenset(
@@ -75,7 +80,9 @@ class Trajectory:
         self.log_probs += [0.0] * len(tokens)
         self.messages += messages
 
-    def write(self, reply: Completion, text: str, turn: int, menu: Menu | None = None) -> None:
+    def write(
+        self, reply: Completion, text: str, turn: int, choices: ConstrainedChoices | None = None
+    ) -> None:
         count = len(reply.tokens)
         self.tokens += reply.tokens
         self.actions += [True] * count
@@ -83,7 +90,7 @@ class Trajectory:
         self.reply_places.append(len(self.messages))
         self.messages.append({"role": "assistant", "content": text})
         self.turns.append(turn)
-        self.allowed += [menu.allowed(reply.tokens[:i]) if menu else [] for i in range(count)]
+        self.allowed += [choices.allowed(reply.tokens[:i]) if choices else [] for i in range(count)]
 
     def spelled(self, chat: Chat) -> list[str]:
         """The tokens as text, control tokens too: what was read, then written, then read, …"""
@@ -162,9 +169,35 @@ class Episode:
         own = self.seat_rewards.get(seat, [])
         return [a + b for a, b in zip_longest(self.rewards, own, fillvalue=0.0)]
 
-    def drop(self, cause: str) -> None:
-        self.end = "dropped"
-        self.log.append({"text": cause, "seen_by": []})
+    def attempt(self, chat: Chat, scorer: Scorer) -> Attempt:
+        """What every kind of reward is given."""
+        if len(self.seats) != 1 and any(part.reads_text for part in scorer.parts):
+            raise UserError("`reward` scores one conversation. With several seats, pay in the env.")
+        seat = next(iter(self.seats.values()), Trajectory())
+        start = [*seat.actions, True].index(True)
+        return Attempt(
+            self.task,
+            seat.messages,
+            n_tokens=self.n_actions,
+            truncated=self.truncated,
+            finished=self.end == "done",
+            scores=dict(self.scores),
+            env=self.env,
+            all_replies=[r for piece in seat.pieces for r in piece.replies] if seat.earlier else (),
+            final_response=self.env.final_response if isinstance(self.env, HasResponse) else None,
+            prompt_ids=seat.tokens[:start],
+            completion_ids=seat.tokens[start:],
+            decode=lambda ids: chat.text(ids, show_control=True),
+        )
+
+    def pay(self, scored: Scored) -> None:
+        """A total goes on the last turn. An episode that could not be scored is dropped."""
+        if scored.failure is not None:
+            self.end = "dropped"
+            self.log.append({"text": scored.failure, "seen_by": []})
+        for back in range(1, min(len(self.rewards), len(scored.rewards)) + 1):
+            self.rewards[-back] += scored.rewards[-back]
+        self.scores |= as_scores(scored.scores)
 
 
 def as_scores(scores: Mapping[str, float]) -> dict[str, float]:
@@ -176,7 +209,7 @@ def as_scores(scores: Mapping[str, float]) -> dict[str, float]:
     return {renamed.get(name, str(name)): float(value) for name, value in scores.items()}
 
 
-def as_records(episodes: Sequence[Episode], chat: Chat | None = None) -> list[dict[str, Any]]:
+def as_records(episodes: Sequence[Episode], chat: Chat | None = None) -> list[Record]:
     """Episodes as a run folder stores them. With `chat`, the first few are spelled out too."""
     records = []
     for number, episode in enumerate(episodes):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.runs import jsonl, shapes
+from agentrl_lab.runs import jsonl, migrations, shapes
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.utils.yaml_files import read_yaml
 
@@ -37,9 +37,7 @@ class Run:
     @property
     def exists(self) -> bool:
         """Whether training wrote this folder. A `config.yaml` alone may be a user's own file."""
-        is_from_before_formats = all((self.path / n).is_dir() for n in ("checkpoints", "rollouts"))
-        is_marked = (self.path / FORMAT_FILE).is_file() or is_from_before_formats
-        return is_marked and (self.path / "config.yaml").is_file()
+        return all((self.path / name).is_file() for name in (FORMAT_FILE, "config.yaml"))
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -55,12 +53,13 @@ class Run:
     def config(self) -> dict[str, Any]:
         config = read_yaml(path := self.path / "config.yaml")
         shapes.check(config, shapes.Config, path)
-        return config
+        return migrations.config(config)
 
     @property
     def summary(self) -> dict[str, Any]:
         """The result. It is empty until the run has finished."""
-        return self._optional("summary.json", shapes.Summary)
+        stored = self._optional("summary.json", shapes.Summary)
+        return stored and migrations.summary(stored)
 
     @property
     def stages(self) -> list[dict[str, Any]]:

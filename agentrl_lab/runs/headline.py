@@ -51,8 +51,8 @@ def _is_beyond_luck(run: Run) -> bool | None:
     """By Welch's test, Fisher's for a rate, or a paired one. None if the run holds too little."""
     summary = run.summary
     metric, means = summary["metric"], (summary["before"], summary["after"])
-    counts = summary.get("n_before", summary["n_eval"]), summary["n_eval"]
-    spreads = [summary.get(side, {}).get(f"{metric}_std") for side in ("eval_before", "eval_after")]
+    counts = summary["n_before"], summary["n_eval"]
+    spreads = [summary[side].get(f"{metric}_std") for side in ("eval_before", "eval_after")]
     if None not in spreads:
         first, second = zip(means, spreads, counts, strict=True)
         return stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue <= 1 - CONFIDENCE

@@ -2,13 +2,13 @@
 
 import functools
 import json
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs.shapes import Shape, Step, check
+from agentrl_lab.utils.log import log
 
 Row = dict[str, Any]
 
@@ -65,4 +65,4 @@ def _rows_and_ends(path: Path, shape: type[Shape]) -> Iterator[tuple[Row, int]]:
 
 @functools.cache  # once is enough, however often the log is read
 def _note_torn(where: str) -> None:
-    print(f"Note: {where} was only partly written, and is left out.", file=sys.stderr)
+    log.warning(f"{where} was only partly written, and is left out.")

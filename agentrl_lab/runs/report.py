@@ -137,7 +137,7 @@ def describe_interval(metric: str, value: float, cases: int) -> str:
 def describe_result(summary: dict[str, Any]) -> str:
     """A finished run in one line."""
     before, after = (show_score(summary["metric"], summary[key]) for key in ("before", "after"))
-    cases, earlier = summary["n_eval"], summary.get("n_before", summary["n_eval"])
+    cases, earlier = summary["n_eval"], summary["n_before"]
     cases = cases if cases == earlier else f"{earlier} before and {cases} after"
     return (
         f"Held-out {summary['metric'].replace('_', ' ')}: {before} before, {after} after "
@@ -159,7 +159,7 @@ def result_notes(run: Run) -> list[str]:
             f"The starting model had been trained on {seen} of the held-out rows, so these figures "
             "flatter it. Give data.eval new rows."
         )
-    if cause := summary.get("stopped_by"):
+    if cause := summary["stopped_by"]:
         notes.append(f"The run was stopped early by {cause}, after step {summary['steps']}.")
     if best := summary.get("best"):
         notes.append(
@@ -168,7 +168,7 @@ def result_notes(run: Run) -> list[str]:
             "It was chosen on the held-out cases, so measure it on others before you quote that."
         )
     for name, what_happened in LIMITS.items():
-        if share := summary.get("eval_after", {}).get(name):
+        if share := summary["eval_after"].get(name):
             notes.append(f"{share:.1%} of the held-out episodes {what_happened}.")
     if all(row.get("idle_groups") == 1 for row in run.metrics):
         notes.append(

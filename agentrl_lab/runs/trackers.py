@@ -2,18 +2,18 @@
 
 import importlib
 import importlib.util
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.settings import Settings
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.settings import Feature
 
 Log = Callable[[int, dict[str, float]], None]
 
 
-class LogSettings(Settings):
+class LogSettings(Feature):
     to: Literal["wandb", "trackio"] | None = None
     """Also send the config and the metrics there. It needs the extra of that name."""
     project: str = "agentrl-lab"
@@ -45,7 +45,7 @@ def tracking(settings: LogSettings, name: str, config: dict[str, Any]) -> Iterat
                 action(*arguments, **options)
         except Exception as error:  # each service has its own kinds
             is_working = False
-            print(f"Note: {settings.to} failed, and gets no more metrics: {error}", file=sys.stderr)
+            log.warning(f"{settings.to} failed, and gets no more metrics: {error}")
 
     attempt(tracker.init, project=settings.project, name=name, config=config)
     try:

@@ -1,7 +1,7 @@
 """Writing a run folder, by one process at a time and never over an earlier run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.runs import jsonl
+from agentrl_lab.runs import jsonl, migrations
 from agentrl_lab.runs.board import Board
 from agentrl_lab.runs.folder import FORMAT, FORMAT_FILE, Run, check_format
 from agentrl_lab.runs.jsonl import Row
@@ -52,7 +52,9 @@ class RunWriter:
         jsonl.append(self.run.path / "metrics.jsonl", [{"step": step, **metrics}])
         self._board.log(step, metrics)
 
-    def store(self, split: str, step: int, episodes: list[Row], metrics: dict[str, float]) -> None:
+    def store(
+        self, split: str, step: int, episodes: Sequence[Row], metrics: dict[str, float]
+    ) -> None:
         """Keep a step's episodes, and one line that sums them up."""
         if episodes:
             rows = ({"step": step, "split": split, **episode} for episode in episodes)
@@ -147,8 +149,10 @@ def has_checkpoint(run: Run) -> bool:
 def latest_checkpoint(run: Run) -> dict[str, Any]:
     if not (paths := _checkpoints(run)):
         return {}
-    saved = _load(paths[-1], {"step", "network", "optimizer", "measured", "code"})
-    if not saved.get("best"):  # earlier releases kept only best.pt, perhaps of a lost step
+    saved = migrations.checkpoint(
+        _load(paths[-1], {"step", "network", "optimizer", "measured", "code"})
+    )
+    if not saved["best"]:  # earlier releases kept only best.pt, perhaps of a lost step
         best = best_checkpoint(run)
         saved["best"] = best if best and best["step"] <= saved["step"] else {}
     return saved

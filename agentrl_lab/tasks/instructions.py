@@ -9,7 +9,7 @@ from agentrl_lab.messages import Message
 from agentrl_lab.rewards.registry import Attempt, register_reward
 from agentrl_lab.tasks import words
 from agentrl_lab.tasks.split import is_held_out
-from agentrl_lab.tasks.stories.writing import draw_topic, write_story
+from agentrl_lab.tasks.stories.writer import draw_topic, write_story
 
 STORY_SHARE, TWO_TURN_SHARE = 0.3, 0.2
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.tools.definition import Tool
+from agentrl_lab.utils.event_loop import in_background
 from agentrl_lab.utils.plugins import import_extra
-from agentrl_lab.utils.waiting import in_background
 
 MCP = "mcp:"
 SECONDS_TO_START = 60

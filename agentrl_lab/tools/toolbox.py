@@ -12,17 +12,17 @@ from pydantic import Field, ValidationError
 
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.tools.calls import ToolCall
-from agentrl_lab.tools.definition import Tool
-from agentrl_lab.tools.finding import find_tools, tool_sources, tools_of
+from agentrl_lab.tools.registry import find_tools, tool_sources, tools_of
+from agentrl_lab.utils.event_loop import in_thread, settled
+from agentrl_lab.utils.objects import Tools
 from agentrl_lab.utils.settings import Settings, listed
-from agentrl_lab.utils.waiting import in_thread, settled
 
 FAILURES = ("malformed", "unknown", "arguments", "failed", "timeout", "oversized", "too_many")
 EXAMPLE = ToolCall("tool", {"argument": "value"})
 
 
 class ToolSettings(Settings):
-    use: str = "calculator"
+    use: Tools = "calculator"
     """For `env=tools`: `calculator`, `python`, the name of your own `@tool`, a Python file of
     them, `mcp:` and a server's command or address, or several of these with commas between. `none`
     offers no tool. From Python, a list of tools."""
@@ -47,29 +47,31 @@ class Observation:
 
 
 class Toolbox:
-    """Some tools and the limits on their use. All of a run's episodes share one."""
+    """Some tools and the limits on their use. All of a run's episodes share one.
 
-    def __init__(self, tools: Sequence[Tool], limits: ToolSettings | None = None) -> None:
+    It takes tools, plain functions and classes. A class's tools work only in `with_state`'s copy.
+    """
+
+    def __init__(self, tools: Sequence[Any], limits: ToolSettings | None = None) -> None:
+        found = [each for given in tools for each in find_tools(given)]
+        self.classes = [each for each in found if isinstance(each, type)]
+        tools = [t for each in found for t in (tools_of(each) if each in self.classes else [each])]
         self.tools, self.limits = {tool.name: tool for tool in tools}, limits or ToolSettings()
         if twins := [tool.name for tool in tools if self.tools[tool.name] is not tool]:
             raise UserError(f"Two tools are called {twins[0]}.")
         self._disabled = listed(self.limits.disabled) if self.limits.disabled else []
-        for name in (name for name in self._disabled if name not in self.tools):
-            raise UserError(f"tools.disabled: there is no '{name}'. {suggest(name, self.tools)}")
-        self.classes: list[type] = []
+        for name in self._disabled:
+            if name not in self.tools:
+                raise UserError(
+                    f"tools.disabled: there is no '{name}'. {suggest(name, self.tools)}"
+                )
         self.instances: dict[str, Any] = {}
-        self.in_order = False  # for calls that may depend on the state that earlier ones left
+        self.in_order = bool(self.classes)  # a call may depend on the state that earlier ones left
         self._slots = asyncio.Semaphore(self.limits.concurrency)
 
     @classmethod
     def load(cls, settings: ToolSettings) -> "Toolbox":
-        """The tools that `tools.use` names. Those of a class work only in `with_state`'s copy."""
-        found = [each for name in tool_sources(settings.use) for each in find_tools(name)]
-        classes = [each for each in found if isinstance(each, type)]
-        tools = [tool for each in found for tool in (tools_of(each) if each in classes else [each])]
-        toolbox = cls(tools, settings)
-        toolbox.classes, toolbox.in_order = classes, bool(classes)
-        return toolbox
+        return cls(tool_sources(settings.use), settings)
 
     def with_state(self, task: object) -> "Toolbox":
         """A toolbox for one episode, with a new instance of each class. It shares the limits."""

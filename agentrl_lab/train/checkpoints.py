@@ -1,7 +1,7 @@
 """A trainer's state for a checkpoint, and the model that a checkpoint stands for."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,16 @@ import torch
 
 from agentrl_lab.base.settings import ModelConfig
 from agentrl_lab.base.trainer import Trainer
-from agentrl_lab.base.tuning import Tuning, load_starting_policy
 from agentrl_lab.classic.trainer import save_agent
 from agentrl_lab.errors import UserError
-from agentrl_lab.offline.pairs import load_starting_reward_model
-from agentrl_lab.offline.settings import RewardConfig
 from agentrl_lab.rl.config import WARM_START
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.writer import latest_checkpoint
-from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.builder import choose_weights, starting_model
+from agentrl_lab.train.resolve import resolve, stored_settings
 from agentrl_lab.utils.failures import is_out_of_memory
+from agentrl_lab.utils.log import log, notes
 from agentrl_lab.utils.settings import expand_home
-
-# What only training needs. Without these, a run opens even if it used an estimator of the user's.
-NO_TRAINING = {
-    **{"algo.estimator": "reinforce", "algo.loss": "ppo", "algo.log_kl": False},
-    **{"algo.kl_coef": 0, "algo.kl_target": None, "algo.credit": "episode", "teacher.model": ""},
-    **{"rollout.engine": "local", "rollout.staleness": 0, "rollout.precision": None},
-}
 
 
 def learned_weights(network: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -50,7 +42,8 @@ def restore(trainer: Trainer, saved: dict[str, Any], run: Run) -> None:
         trainer.optimizer.load_state_dict(saved.pop("optimizer"))
     for group, rate in zip(trainer.optimizer.param_groups, rates, strict=True):
         group["initial_lr"] = rate
-    if saved.get("history"):
+    trainer.steps_done = saved["step"]
+    if saved["history"]:
         trainer.replay(saved["history"])
 
 
@@ -62,47 +55,45 @@ def run_holding(model: str | Path) -> Run | None:
 
 
 def settings_for_use(run: Run) -> dict[str, Any]:
-    """Overrides for a run's config, under which its model is used and not trained."""
-    settings = dict(NO_TRAINING) if run.config["trainer"] in ("rl", WARM_START) else {}
-    if Run(run.path / WARM_START).summary:  # RL started from there
-        settings["model"] = str((run.path / WARM_START).resolve())
-    return settings
+    """A run's settings, with the model that its last stage started from."""
+    warm = run.path / WARM_START
+    return stored_settings(run) | ({"model": str(warm.resolve())} if Run(warm).summary else {})
 
 
 def save_model(run: Run, weights: dict[str, torch.Tensor], folder: Path) -> None:
     """Write the model that a checkpoint's weights make of the run's starting model."""
-    config = load_config(run.path / "config.yaml", settings_for_use(run))
+    config = resolve(
+        settings_for_use(run) | ({"device": "cpu"} if "model" in run.config else {}), "stored"
+    )
     if not isinstance(config, ModelConfig):
         save_agent(weights, folder)
         return
-    config = config.model_copy(update={"device": "cpu"})
-    is_scorer = isinstance(config, RewardConfig)
-    loaded = load_starting_reward_model(config) if is_scorer else load_starting_policy(config)
-    tuning = Tuning(loaded, config, keep_reference=False)
+    with notes(quiet=True):
+        choose_weights(loaded := starting_model(config), config)
     if config.trainer == "rl":  # its checkpoints hold the critic too
         weights = {
             k.removeprefix("policy."): v for k, v in weights.items() if k.startswith("policy.")
         }
     load_weights(loaded.model, weights, run)
-    tuning.save(folder)
+    loaded.save(folder)
 
 
 @contextmanager
-def model_of(target: str | Path, say: Callable[[str], None]) -> Iterator[str]:
+def model_of(target: str | Path) -> Iterator[str]:
     """Yield a name to load. For an unfinished run it is a temporary copy of the last checkpoint."""
     if not (run := Run(expand_home(target))).exists:
         yield str(target)
     elif Run.open(run.path).summary:
         yield str(run.path / "model")
     elif checkpoint := latest_checkpoint(run):
-        say(f"{target} is unfinished. Using its checkpoint of step {checkpoint['step']}.")
+        log.info(f"{target} is unfinished. Using its checkpoint of step {checkpoint['step']}.")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             save_model(run, checkpoint.pop("network"), Path(folder))
             del checkpoint
             yield folder
     elif Run(run.path / WARM_START).exists:
-        say(f"{target} has no checkpoint of RL yet. Using its warm start.")
-        with model_of(run.path / WARM_START, say) as name:
+        log.info(f"{target} has no checkpoint of RL yet. Using its warm start.")
+        with model_of(run.path / WARM_START) as name:
             yield name
     else:
         raise UserError(

@@ -1,42 +1,40 @@
-"""Run any config through the stages: data, warm start, training, evaluation, report and export."""
+"""Run any config through its stages: data, warm start, training, report and delivery.
+
+A stage does nothing if its result is there already, which is how `--resume` skips finished work.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from agentrl_lab import exercise
-from agentrl_lab.base.settings import RunConfig
+from agentrl_lab.base.identity import Seen
+from agentrl_lab.base.settings import ModelConfig, RunConfig
+from agentrl_lab.base.splits import Data, Split, load_data
+from agentrl_lab.data.rows import Conversation
 from agentrl_lab.lm.fast.allocator import return_freed_memory
+from agentrl_lab.offline.trainer import OfflineTrainer
+from agentrl_lab.rl.config import WARM_START, RLConfig
+from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.writer import explaining_full_disk, refuse_if_used
-from agentrl_lab.train import delivery, stages
-from agentrl_lab.train.config import build_trainer
-from agentrl_lab.train.loop import Callback
-from agentrl_lab.train.memory import explaining_full_memory
-from agentrl_lab.train.resolve import chosen_settings, resolve, unused_notes
-from agentrl_lab.train.resuming import check_resume, resumed_config
-from agentrl_lab.train.stages import Job
+from agentrl_lab.runs.report import describe_result, result_notes, write_report
+from agentrl_lab.runs.trackers import require_tracker
+from agentrl_lab.runs.writer import best_checkpoint, explaining_full_disk, refuse_if_used, writing
+from agentrl_lab.train import delivery, record
+from agentrl_lab.train.builder import build, offline_trainer
+from agentrl_lab.train.checkpoints import save_model
+from agentrl_lab.train.loop import Callback, TrainingLoop
+from agentrl_lab.train.memory import MemoryGauge, check_fits, explaining_full_memory
+from agentrl_lab.train.resolve import chosen_settings, note_unused, remember_objects, resolve
+from agentrl_lab.train.resume import check_resume, resumed_config
+from agentrl_lab.utils.files import filling
+from agentrl_lab.utils.log import log, notes
 from agentrl_lab.utils.plugins import forget_files
-from agentrl_lab.utils.progress import only_warnings, printable
 from agentrl_lab.utils.settings import expand_home, flatten
-
-__all__ = ["STAGES", "build_trainer", "train"]
-
-# Each stage does nothing if the config does not ask for it, or if its result is there already.
-STAGES = [
-    stages.prepare_data,
-    delivery.check_ablation,
-    stages.open_folder,
-    stages.warm_start,
-    stages.take_steps,
-    stages.save_best,
-    delivery.evaluate_stages,
-    stages.report,
-    delivery.write_card,
-    delivery.export_run,
-]
 
 
 def train(
@@ -51,31 +49,122 @@ def train(
     """Train from a recipe or a YAML file into the folder `out`, as `agentrl-lab train` does.
 
     Args:
+        quiet: hides notes and progress, and no warning.
         callbacks: each is called as `f(step, metrics)` after every step. If one returns True, the
             run finishes there.
     """
-    started, run = time.monotonic(), Run(expand_home(out))
-    chosen = chosen_settings(source, overrides)
-    say = only_warnings if quiet else lambda text: print(printable(text), flush=True)
-    finished, changes = False, list[str]()
-    if resume := resume and run.exists:
+    started, run, chosen = (
+        time.monotonic(),
+        Run(expand_home(out)),
+        chosen_settings(source, overrides),
+    )
+    if resume and run.exists:
         config = resumed_config(Run.open(run.path), chosen)
-        finished, changes = check_resume(run, config)
+        finished = check_resume(run, config)
     else:
-        config = resolve(chosen)
+        config, finished = resolve(chosen), False
         refuse_if_used(run.path, "Choose another --out, or add --resume if it holds a run.")
-    for note in unused_notes(config, chosen, flatten(overrides or {})):
-        say(note)
+    rl = config if isinstance(config, RLConfig) and config.trainer == "rl" else None
+    delivered = rl if rl and rl.deliver else None
 
-    forget_files()
     with (
+        notes(quiet=quiet, to_stdout=True),
         explaining_full_disk(run.path),
         explaining_full_memory(config),
         exercise.recording(),
-        ExitStack() as cleanup,
     ):
-        cleanup.callback(return_freed_memory)
-        job = Job(config, chosen, run, say, callbacks, started, cleanup, resume, finished, changes)
-        for stage in STAGES:
-            stage(job)
+        note_unused(config, chosen, flatten(overrides or {}))
+        forget_files()
+        data = _load_data(config, run, bool(delivered)) if delivered or not finished else {}
+        if not finished:
+            if delivered:
+                delivery.check_ablation(delivered, data)
+            try:
+                _fit(config, chosen, data, run, callbacks, started)
+            finally:
+                return_freed_memory()
+        if run.summary.get("best") and not (finished and (run.path / "best").exists()):
+            with filling(run.path / "best") as scratch:
+                save_model(run, best_checkpoint(run)["network"], scratch)
+        has_news = delivered and delivery.evaluate_stages(delivered, run)
+        if has_news or not run.report.exists():
+            write_report(run)
+        _announce(run, finished)
+        if delivered:
+            delivery.hand_over(delivered, run, data)
     return run
+
+
+def _load_data(config: RunConfig, run: Run, is_delivered: bool) -> Data:
+    if not isinstance(config, ModelConfig):
+        return {}
+    # Only the run's own rows are kept out of the held-out set. The starting model's get a warning,
+    # so that runs from different models are still measured on the same rows.
+    goes_on = run.exists and not is_delivered
+    data = load_data(
+        config, record.seen_by(run.path, with_start=False, trusted=True) if goes_on else None
+    )
+    if is_delivered and run.exists:
+        record.store_data(run, config, data)  # to refuse changed data before anything is wound back
+    return data
+
+
+def _fit(
+    config: RunConfig,
+    chosen: Mapping[str, Any],
+    data: Data,
+    run: Run,
+    callbacks: Sequence[Callback],
+    started: float,
+) -> None:
+    """All is built before the folder is written, so that a bad model or file leaves none behind."""
+    require_tracker(config.log)
+    check_fits(config)
+    memory, n_seen = MemoryGauge(), record.count_seen(config, data)
+    trainer, evaluator = build(config, data)
+    stage, warm, student = None, Run(run.path / WARM_START), None
+    if isinstance(config, RLConfig) and config.trainer == "rl" and config.warm_start:
+        del trainer, evaluator  # RL will start from the warm start's model
+        stage = config.warm_start_stage()
+        torch.manual_seed(config.seed)
+        student = None if warm.summary else offline_trainer(stage, data)
+    inputs = record.Inputs(run, config, chosen, data)
+    with writing(run.path, config.model_dump(), resume=run.exists) as writer:
+        remember_objects(run.path, config)
+        inputs.write(writer.checkpoint)
+        if stage:
+            _warm_start(stage, student, warm)
+            del student
+            trainer, evaluator = build(
+                config.model_copy(update={"model": str(warm.path.resolve())}), data
+            )
+        with closing(trainer):
+            loop = TrainingLoop(config, trainer, evaluator, writer, callbacks, inputs.digest)
+            loop.run(started, memory, {"n_seen": n_seen} if n_seen else {})
+
+
+def _warm_start(config: RLConfig, trainer: OfflineTrainer | None, run: Run) -> None:
+    """An SFT run, within the folder of the RL run."""
+    if trainer:
+        log.info("Warm start:")
+        with writing(run.path, config.model_dump(), resume=True) as writer:
+            remember_objects(run.path, config)
+            chats = [each.row for each in trainer.examples if isinstance(each.row, Conversation)]
+            record.remember_rows(run.path, Seen(), {"": Split(chats, [])})
+            TrainingLoop(config, trainer, trainer, writer).run(time.monotonic(), MemoryGauge(), {})
+        log.info(describe_result(run.summary))
+    if not run.report.exists():
+        write_report(run)
+    exercise.called.update(run.summary["code"])
+
+
+def _announce(run: Run, was_finished: bool) -> None:
+    if was_finished:
+        log.info(f"{run.path} is already finished. {describe_result(run.summary)}")
+        return
+    log.info(describe_result(run.summary))
+    for note in result_notes(run):
+        log.info(f"Note: {note}")
+    for finding in diagnose(run):
+        log.info(f"Note: {finding.problem} `agentrl-lab doctor` and the report say more.")
+    log.info(f"{exercise.describe_code(run.summary['code'])}\nReport: {run.report}")

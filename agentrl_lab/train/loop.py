@@ -3,15 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
 from agentrl_lab import exercise
+from agentrl_lab.base.evaluator import Evaluator
 from agentrl_lab.base.settings import RunConfig
-from agentrl_lab.base.trainer import Trainer, derive_seed, measure
+from agentrl_lab.base.trainer import MEND, Trainer
 from agentrl_lab.errors import UserError
+from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.rollout.trajectory import as_records
 from agentrl_lab.runs.headline import lower_is_better
 from agentrl_lab.runs.trackers import tracking
 from agentrl_lab.runs.writer import RunWriter, best_checkpoint
@@ -19,18 +23,21 @@ from agentrl_lab.train.checkpoints import learned_weights, load_weights, restore
 from agentrl_lab.train.memory import MemoryGauge, explaining_full_memory
 from agentrl_lab.utils.files import filling
 from agentrl_lab.utils.interrupts import Interrupts
-from agentrl_lab.utils.progress import only_warnings, progress, working
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.progress import progress
+from agentrl_lab.utils.seeds import derive_seed
 
 Callback = Callable[[int, dict[str, float]], Any]
 
 SHOWN = ("return", "loss", "reward", "judge", "accuracy", "win_rate", "length")
-MEND = "Lower optim.lr, or check the rewards and the loss."
 
 
+@dataclass
 class TrainingLoop:
     """One stretch of a run, from its start or its last checkpoint.
 
     Attributes:
+        inputs: a digest of all that the held-out figures depend on, apart from the weights.
         done: the number of the last whole step.
         measured: the held-out figures, by step.
         counts: how many cases each of those measurements covered.
@@ -38,38 +45,28 @@ class TrainingLoop:
         stopped_by: what ended the run before its last step, if anything did.
     """
 
-    def __init__(
-        self,
-        config: RunConfig,
-        trainer: Trainer,
-        writer: RunWriter,
-        say: Callable[[str], None],
-        callbacks: Sequence[Callback] = (),
-        n_seen: int = 0,
-    ) -> None:
-        self.n_seen = n_seen
-        self.config, self.trainer, self.writer = config, trainer, writer
-        self.say, self.callbacks, self.interrupts = say, callbacks, Interrupts()
-        self.done: int = writer.checkpoint.get("step", 0)
-        self.measured: dict[int, dict[str, float]] = writer.checkpoint.get("measured", {})
-        self.counts: dict[int, int] = writer.checkpoint.get("counts", {})
-        self.stopped_by: str | None = writer.checkpoint.get("stopped_by", {}).get(config.steps)
-        self.best: int | None = None
-        self.mid_update = False
-        trainer.optimizer.register_step_pre_hook(self._before_update)
+    config: RunConfig
+    trainer: Trainer
+    evaluator: Evaluator
+    writer: RunWriter
+    callbacks: Sequence[Callback] = ()
+    inputs: str = ""
+    done: int = 0
+    measured: dict[int, dict[str, float]] = field(default_factory=dict)
+    counts: dict[int, int] = field(default_factory=dict)
+    best: int | None = None
+    stopped_by: str | None = None
+    mid_update: bool = False
 
-    def run(self, started: float, memory: MemoryGauge, *, inputs_changed: bool = False) -> None:
-        config, trainer, saved = self.config, self.trainer, self.writer.checkpoint
-        self.started = started - saved.get("seconds", 0.0)
-        if inputs_changed:  # the earlier figures could not be compared with the later ones
-            self.measured.clear()
-            self.writer.forget_evaluations()
-        if 0 not in self.measured:
-            with working(f"Measuring on {trainer.n_eval} held-out cases...", self.say):
-                self._measure(0)
-        if saved:
-            self._go_on_from(saved)
+    def run(self, started: float, memory: MemoryGauge, remarks: dict[str, Any]) -> None:
+        """`remarks` are added to the summary."""
+        config, trainer, self.started = self.config, self.trainer, started
+        self.interrupts = Interrupts()
+        trainer.optimizer.register_step_pre_hook(self._before_update)
+        if self.writer.checkpoint:
+            self._go_on_from(self.writer.checkpoint)
         else:
+            self._measure(0, f"Measuring on {self.evaluator.n_eval} held-out cases...")
             self._keep_if_best(0)
         with self.interrupts.handled():
             try:
@@ -79,52 +76,56 @@ class TrainingLoop:
                 # Half-updated weights belong to no step, so then the last checkpoint must do.
                 if self.done and not self.mid_update:
                     self._save_checkpoint()
-                    self.say(f"Saved step {self.done}. Add --resume to the same command to go on.")
+                    log.info(f"Saved step {self.done}. Add --resume to the same command to go on.")
                 raise
             self._save_checkpoint()
         with filling(self.writer.run.path / "model") as folder:
             trainer.save(folder)
-        self.writer.finish(self._summary() | {"peak_memory": memory.peak()})
+        self.writer.finish(self._summary() | remarks | {"peak_memory": memory.peak()})
 
     def _go_on_from(self, saved: dict[str, Any]) -> None:
         """The best weights are those that the checkpoint holds, and not those of a lost step."""
-        network, best = self.trainer.network, saved.pop("best")
-        keeps_best = self.config.checkpoint.best
-        if keeps_best and best and best["step"] not in self.measured:
-            start = {name: w.to("cpu", copy=True) for name, w in learned_weights(network).items()}
-            load_weights(network, best["network"], self.writer.run)
-            with working(f"Measuring the best weights, of step {best['step']}, again...", self.say):
-                self._measure(best["step"])
-            load_weights(network, start, self.writer.run)
-        if keeps_best and best:
-            self.best = best["step"]
+        network, run, best = self.trainer.network, self.writer.run, saved.pop("best")
+        self.done, self.stopped_by = saved["step"], saved["stopped_by"].get(self.config.steps)
+        self.started -= saved["seconds"]
+        if saved["inputs"] in (None, self.inputs):
+            self.measured, self.counts = saved["measured"], saved["counts"]
+        else:  # the earlier figures could not be compared with the later ones
+            self.writer.forget_evaluations()
+        self._measure(0, f"Measuring on {self.evaluator.n_eval} held-out cases...")
+        if self.config.checkpoint.best and best:
+            if best["step"] not in self.measured:
+                start = {k: w.to("cpu", copy=True) for k, w in learned_weights(network).items()}
+                load_weights(network, best["network"], run)
+                self._measure(best["step"], f"Measuring step {best['step']}, the best, again...")
+                load_weights(network, start, run)
             self.writer.save_best(best["step"], best["network"])
+            self.best = best["step"]
         self._keep_if_best(0)
-        restore(self.trainer, saved, self.writer.run)
-        if keeps_best and not best:
-            if self.done not in self.measured:
-                self._measure(self.done)
+        restore(self.trainer, saved, run)
+        if self.config.checkpoint.best and not best:
+            self._measure(self.done)
             self._keep_if_best(self.done)
         exercise.called.update(saved["code"])
-        self.say(f"Going on from the checkpoint of step {self.done}.")
+        log.info(f"Going on from the checkpoint of step {self.done}.")
 
     def _take_steps(self) -> None:
         config, name = self.config, self.writer.run.path.resolve().name
         with (
             tracking(config.log, name, config.model_dump()) as track,
-            progress("step", config.steps, quiet=self.say is only_warnings) as update,
+            progress("step", config.steps, done=self.done) as bar,
         ):
             while self.done < config.steps and not self.stopped_by:
-                metrics = self._step(self.done + 1)
-                track(self.done, metrics)
-                update(self.done, "  ".join(f"{k} {metrics[k]:.2f}" for k in SHOWN if k in metrics))
+                track(self.done + 1, metrics := self._step(self.done + 1))
+                shown = (f"{key} {metrics[key]:.2f}" for key in SHOWN if key in metrics)
+                bar.set_postfix_str("  ".join(shown), refresh=False)
+                bar.update()
                 self.stopped_by = self._reason_to_stop(metrics)
                 every = config.checkpoint.every
                 if every and self.done % every == 0 and self.done < config.steps:
                     self._save_checkpoint()
         if self.done not in self.measured:
-            with working("Measuring again...", self.say):
-                self._measure(self.done)
+            self._measure(self.done, "Measuring again...")
             self._keep_if_best(self.done)
 
     def _step(self, step: int) -> dict[str, float]:
@@ -134,18 +135,19 @@ class TrainingLoop:
         scale = config.optim.scale(step, config.steps)
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * scale
-        outcome = self.trainer.step(step)
-        if not math.isfinite(outcome.metrics.get("loss", 0.0)):
+        own = self.trainer.step()
+        if not math.isfinite(own.get("loss", 0.0)):
             # Its gradient was finite, or the update would not have begun. Still, it is not saved.
             raise UserError(f"The loss at step {step} is not finite, so training stopped. {MEND}")
-        metrics = outcome.metrics | {"lr": config.optim.lr * scale}
+        metrics = own | {"lr": config.optim.lr * scale}
         metrics["seconds"] = time.monotonic() - began
         try:
             if config.eval.every and step % config.eval.every == 0:
                 metrics |= {f"eval/{name}": value for name, value in self._measure(step).items()}
                 self._keep_if_best(step)
         finally:  # the step is whole, even if measuring it failed
-            self.writer.store("train", step, outcome.episodes, outcome.metrics)
+            if isinstance(config, RLConfig) and step % config.rollout.store_every == 0:
+                self.writer.store("train", step, as_records(self.trainer.episodes), own)
             self.writer.log(step, metrics)
             self.done, self.mid_update = step, False
         self.interrupts.release()
@@ -166,11 +168,15 @@ class TrainingLoop:
             return "eval.patience"
         return None
 
-    def _measure(self, step: int) -> dict[str, float]:
-        outcome = measure(self.trainer)
-        self.writer.store("eval", step, outcome.episodes, outcome.metrics)
-        self.measured[step], self.counts[step] = outcome.metrics, outcome.n_cases or 0
-        return outcome.metrics
+    def _measure(self, step: int, note: str = "") -> dict[str, float]:
+        """The network must hold this step's weights, unless they have been measured."""
+        if step not in self.measured:
+            if note:
+                log.info(note)
+            outcome = self.evaluator.measure()
+            self.writer.store("eval", step, outcome.episodes, outcome.metrics)
+            self.measured[step], self.counts[step] = outcome.metrics, outcome.n_cases
+        return self.measured[step]
 
     def _keep_if_best(self, step: int) -> None:
         """The network must hold this step's weights."""
@@ -181,18 +187,11 @@ class TrainingLoop:
 
     def _best_of(self, steps: Iterable[int]) -> int:
         """The earliest of these measured steps with the best metric."""
-        metric = self.trainer.metric
+        metric = self.evaluator.metric
         choose = min if lower_is_better(metric, self.config.eval.goal) else max
         return choose(sorted(steps), key=lambda step: self.measured[step][metric])
 
-    def _before_update(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        weights = (weight for group in optimizer.param_groups for weight in group["params"])
-        gradients = [weight.grad for weight in weights if weight.grad is not None]
-        if not torch.nn.utils.get_total_norm(gradients).isfinite():
-            raise UserError(
-                f"The gradient at step {self.done + 1} is not finite, so training stopped before "
-                f"applying it. {MEND}"
-            )
+    def _before_update(self, *_: object) -> None:
         self.interrupts.hold()
         self.mid_update = True
 
@@ -204,6 +203,7 @@ class TrainingLoop:
             "best": {} if self.best is None else best_checkpoint(self.writer.run, mmap=True),
             "measured": self.measured,
             "counts": self.counts,
+            "inputs": self.inputs,
             # Under the number of steps, so that a run which is made longer does go on.
             "stopped_by": {self.config.steps: self.stopped_by},
             "seconds": time.monotonic() - self.started,
@@ -216,7 +216,7 @@ class TrainingLoop:
         return sorted({*self.writer.checkpoint.get("own_code", []), *exercise.unchecked()})
 
     def _summary(self) -> dict[str, Any]:
-        metric, n_eval = self.trainer.metric, self.counts.get(self.done, self.trainer.n_eval)
+        metric, n_eval = self.evaluator.metric, self.counts.get(self.done, self.evaluator.n_eval)
         before, after = self.measured[0], self.measured[self.done]
         summary = {"metric": metric, "before": before[metric], "after": after[metric]}
         summary |= {"n_eval": n_eval, "n_before": self.counts.get(0, n_eval), "steps": self.done}
@@ -224,8 +224,6 @@ class TrainingLoop:
         summary |= {"code": exercise.called, "own_code": self._own_code()}
         if self.best is not None:
             summary["best"] = {"step": self.best, "score": self.measured[self.best][metric]}
-        if self.n_seen:
-            summary["n_seen"] = self.n_seen
         return summary | {"eval_before": before, "eval_after": after}
 
 

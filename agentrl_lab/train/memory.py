@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,22 +11,18 @@ import torch
 
 from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.fitting import device_bytes, refuse_if_too_large
 from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline, read_config
+from agentrl_lab.lm.memory import device_bytes, refuse_if_too_large
 from agentrl_lab.lm.precision import choose_precision
 from agentrl_lab.offline.settings import DPOConfig, RewardConfig
-from agentrl_lab.rewards.shaping import parse_reward
+from agentrl_lab.rewards.names import names_a_model, parse_reward
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.rollout.scoring import names_a_model
 from agentrl_lab.utils.failures import is_out_of_memory
-from agentrl_lab.utils.progress import silent
-from agentrl_lab.utils.settings import flatten
-
-# These bound how much is worked on at once, so a run that stopped may go on with other values.
-MEMORY_SETTINGS = ("optim.micro_batch_tokens", "rollout.batch_size", "eval.batch_size")
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.settings import Mark, flatten, marked
 
 
-def check_fits(config: RunConfig, say: Callable[[str], None] = silent) -> None:
+def check_fits(config: RunConfig) -> None:
     """Refuse a run that cannot fit, before its weights are downloaded."""
     if not isinstance(config, ModelConfig) or config.model in BUNDLED:
         return
@@ -43,8 +39,8 @@ def check_fits(config: RunConfig, say: Callable[[str], None] = silent) -> None:
         rows = min(rollout.batch_size, rollout.prompts * rollout.samples)
         # Only a warning, since replies that end early need less.
         if rows * (each := cache_bytes(config, device)) > room:
-            say(
-                f"Warning: at full length, the KV cache of {rows} episodes takes "
+            log.warning(
+                f"at full length, the KV cache of {rows} episodes takes "
                 f"{rows * each / 1e9:.1f} GB, and only {room / 1e9:.1f} GB is left beside the "
                 f"model. If memory runs out, set rollout.batch_size={max(1, room // each)}."
             )
@@ -74,7 +70,7 @@ def least_bytes(config: ModelConfig, device: torch.device) -> int:
     copy = held(sizes, width)
     # A weight that learns adds a float32 gradient, and Adam's two averages or Muon's one.
     learning = 0 if config.lora.rank else 8 if config.optim.name == "muon" else 12
-    frozen = list(filter(None, map(str.strip, config.optim.freeze.split(","))))
+    frozen = config.optim.frozen
     free = sum(size for name, size in sizes.items() if not any(part in name for part in frozen))
     total, has_reference = copy + learning * free, isinstance(config, DPOConfig)
     if isinstance(config, RLConfig):
@@ -98,8 +94,8 @@ def explaining_full_memory(config: RunConfig) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        now = flatten(config.model_dump())
-        knobs = " or ".join(f"{key} (now {now[key]})" for key in MEMORY_SETTINGS if key in now)
+        now, keys = flatten(config), marked(type(config), Mark.MEMORY)
+        knobs = " or ".join(f"{key} (now {now[key]})" for key in keys)
         advice = (
             f"Lower {knobs}, and add --resume. If that is not enough, start a new run with "
             "lora.rank=8, precision=bfloat16, shorter texts or a smaller model."

@@ -1,7 +1,6 @@
 """A run folder from training an export on the real OpenRLHF, to set beside one of our own."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -16,8 +15,9 @@ from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.report import write_report
 from agentrl_lab.runs.writer import writing
-from agentrl_lab.train.evaluating import evaluate
+from agentrl_lab.train.evaluation import evaluate
 from agentrl_lab.train.resolve import load_config
+from agentrl_lab.utils.log import log
 
 
 def exported_config(exported: Path) -> RLConfig:
@@ -32,7 +32,7 @@ def exported_config(exported: Path) -> RLConfig:
     return config
 
 
-def train_on_cpu(exported: Path, out: Path, say: Callable[[str], None] = print) -> Run:
+def train_on_cpu(exported: Path, out: Path) -> Run:
     """Write an ordinary run folder, with OpenRLHF's model, metrics and log in it."""
     started, exported, out = time.monotonic(), exported.resolve(), out.resolve()
     config = exported_config(exported)
@@ -45,7 +45,9 @@ def train_on_cpu(exported: Path, out: Path, say: Callable[[str], None] = print) 
             "logger.tensorboard_dir": out / "openrlhf",
             "logger.wandb.run_name": "events",
         }
-        say(f"Starting Ray, vLLM and DeepSpeed, which takes minutes. Log: {out / 'openrlhf.log'}")
+        log.info(
+            f"Starting Ray, vLLM and DeepSpeed, which takes minutes. Log: {out / 'openrlhf.log'}"
+        )
         launch(exported, flags, out / "openrlhf.log", config.steps)
         for step, metrics in read_metrics(out / "openrlhf" / "events").items():
             writer.log(step, metrics)

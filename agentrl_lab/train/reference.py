@@ -6,8 +6,7 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from agentrl_lab.rl.config import WARM_START
-from agentrl_lab.train.config import TRAINERS
-from agentrl_lab.train.resolve import all_keys
+from agentrl_lab.train.resolve import TRAINERS, all_keys
 
 INTRODUCTION = """\
 # Settings
@@ -22,9 +21,7 @@ def settings_page() -> str:
         if trainer == WARM_START:  # a stage of `rl`, with the same settings
             continue
         lines += ["", f"## Trainer `{trainer}`", "", "| Key | Default | Meaning |", "|---|---|---|"]
-        lines += [
-            _row(key, field) for key, field in all_keys(kind.config).items() if key != "trainer"
-        ]
+        lines += [_row(key, field) for key, field in all_keys(kind).items() if key != "trainer"]
     return "\n".join(lines)
 
 

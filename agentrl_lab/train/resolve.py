@@ -4,35 +4,43 @@ Later layers win: the recipe, its `tiny` or `large` section, the user's file, ov
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 import agentrl_lab.tasks  # noqa: F401  (registers the tasks that the recipes name)
 from agentrl_lab.base.settings import RunConfig
+from agentrl_lab.classic.settings import PPOConfig, ReinforceConfig
 from agentrl_lab.envs.registry import env_sections
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.lm.loading import is_tiny, writes_at_length
-from agentrl_lab.rl.config import RLConfig
+from agentrl_lab.offline.settings import DPOConfig, RewardConfig, SFTConfig
+from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.rl.settings import SourceSettings
-from agentrl_lab.train.config import TRAINERS
-from agentrl_lab.utils.objects import name_object, readable
-from agentrl_lab.utils.settings import explain, flatten, known_keys, nest
+from agentrl_lab.runs.folder import Run
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.objects import PREFIX, readable
+from agentrl_lab.utils.settings import explain, flatten, is_within, known_keys, nest
 from agentrl_lab.utils.yaml_files import is_plain, read_yaml
 
+TRAINERS: dict[str, type[RunConfig]] = {
+    "reinforce": ReinforceConfig,
+    "ppo": PPOConfig,
+    "sft": SFTConfig,
+    "reward": RewardConfig,
+    "dpo": DPOConfig,
+    "rl": RLConfig,
+    WARM_START: RLConfig,
+}
 LARGE = "Qwen/Qwen3-4B"
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 # What any model that writes at length takes from the `large` section.
 LIMITS = ("rollout.max_new_tokens", "rollout.max_context", "rollout.max_turns")
 Source = str | Path | RunConfig
-
-TAKES_A_FUNCTION = re.compile(
-    r"(sources\.[^.]+\.)?(reward|env)|agent|.*\.convert|eval\.judge|algo\.(estimator|loss)"
-)
-TAKES_ROWS = re.compile(r"(data|sources\.[^.]+)\.(train|eval)|warm_start\.data")
+_trained_here: dict[Path, RunConfig] = {}  # by the run's folder
 
 
 def load_config(source: Source, overrides: Mapping[str, Any] | None = None) -> RunConfig:
@@ -43,22 +51,27 @@ def load_config(source: Source, overrides: Mapping[str, Any] | None = None) -> R
 def chosen_settings(source: Source, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """What the user said, as dotted keys: their file's and their overrides, and `recipe`."""
     if isinstance(source, RunConfig):
-        chosen = flatten(source.model_dump())
+        chosen = flatten(source)
     elif str(source) in RECIPES:
         chosen = {"recipe": str(source)}
+    elif Path(source).name == "config.yaml" and Run(Path(source).parent).exists:
+        chosen = stored_settings(Run(Path(source).parent))
     elif Path(source).is_file():
         chosen = _read(Path(source))
     elif Path(source).suffix in (".yaml", ".yml"):
         raise UserError(f"No such file: {source}")
     else:
         raise UserError(f"There is no recipe called '{source}'. {suggest(str(source), RECIPES)}")
-    return chosen | {key: _as_setting(key, v) for key, v in flatten(overrides or {}).items()}
+    return chosen | {
+        key: str(v) if isinstance(v, Path) else v for key, v in flatten(overrides or {}).items()
+    }
 
 
-def resolve(chosen: Mapping[str, Any]) -> RunConfig:
+def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new") -> RunConfig:
+    """A `stored` config is only used, so the methods that trained it need not be known here."""
     keys = dict(chosen)
     recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
-    return _validate(recipe | keys)
+    return _validate(recipe | keys, context)
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, str | None]:
@@ -72,36 +85,35 @@ def parse_overrides(words: Iterable[str]) -> dict[str, str | None]:
     return overrides
 
 
-def unused_notes(
-    config: RunConfig, chosen: Mapping[str, Any], typed: Iterable[str]
-) -> Iterator[str]:
+def note_unused(config: RunConfig, chosen: Mapping[str, Any], typed: Collection[str]) -> None:
     """A note for each setting of the user's that does nothing.
 
     A file with no recipe may list every setting, so its defaults are passed over.
     `typed` are the overrides.
     """
-    defaults, unused = _defaults(type(config)), config.unused_settings()
-    values, typed = dict(chosen) | flatten(config.model_dump()), set(typed)
-    for key in chosen:
-        is_default = key in defaults and values[key] == defaults[key]
-        if is_default and key not in typed and "recipe" not in chosen:
-            continue
-        for section in (section for section in unused if f"{key}.".startswith(f"{section}.")):
-            if not unused[section].startswith(key):  # the switch itself, as in overlong.buffer=0
-                yield readable(f"Note: {key}={values[key]} has no effect, since {unused[section]}.")
+    known, values = all_keys(type(config)), dict(chosen) | flatten(config.model_dump())
+    for section, why in config.unused_settings().items():
+        for key in chosen:
+            is_default = key in known and values[key] == known[key].default
+            is_meant = key in typed or "recipe" in chosen or not is_default
+            # Not for the switch itself, as in overlong.buffer=0.
+            if is_meant and is_within(key, [section]) and not why.startswith(key):
+                log.info(readable(f"Note: {key}={values[key]} has no effect, since {why}."))
 
 
-def _as_setting(key: str, value: Any) -> Any:
-    """A path as text, and a Python object as the name that stands for it."""
-    if isinstance(value, Path):
-        return str(value)
-    if key == "tools.use" and not isinstance(value, str | None):
-        tools = value if isinstance(value, list | tuple) else [value]
-        names = (str(each) if isinstance(each, str | Path) else name_object(each) for each in tools)
-        return ",".join(names) or "none"
-    if TAKES_ROWS.fullmatch(key) and isinstance(value, Iterable) and not isinstance(value, str):
-        return name_object(list(value) if isinstance(value, Iterator) else value)
-    return name_object(value) if TAKES_A_FUNCTION.fullmatch(key) and callable(value) else value
+def remember_objects(folder: Path, config: RunConfig) -> None:
+    """So that this process can evaluate the run without being given its objects again."""
+    _trained_here[folder.resolve()] = config
+
+
+def stored_settings(run: Run) -> dict[str, Any]:
+    stored, config = flatten(run.config), _trained_here.get(run.path.resolve())
+    if config and flatten(config.model_dump()).keys() == stored.keys():
+        labels, objects = flatten(config.model_dump()), flatten(config)
+        return {
+            k: objects[k] if v == labels[k] and PREFIX in str(v) else v for k, v in stored.items()
+        }
+    return stored
 
 
 def _recipe(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,16 +145,12 @@ def all_keys(config: type[RunConfig]) -> dict[str, FieldInfo]:
     return keys
 
 
-def _defaults(config: type[RunConfig]) -> dict[str, Any]:
-    return {key: field.default for key, field in all_keys(config).items()}
-
-
-def _validate(keys: dict[str, Any]) -> RunConfig:
+def _validate(keys: dict[str, Any], context: str) -> RunConfig:
     if (kind := TRAINERS.get(str(keys.get("trainer")))) is None:
         raise UserError(
             f"A config needs `recipe` ({', '.join(RECIPES)}) or `trainer` ({', '.join(TRAINERS)})."
         )
-    known = all_keys(kind.config)
+    known = all_keys(kind)
     # In these the user chooses the names, as in `data.columns.query`.
     tables = tuple(
         f"{key}."
@@ -161,6 +169,6 @@ def _validate(keys: dict[str, Any]) -> RunConfig:
                 f"{key} must be text, a number, or a list of those, since it is stored."
             )
     try:
-        return kind.config.model_validate(nest(keys))
+        return kind.model_validate(nest(keys), context=context)
     except ValidationError as error:
         raise explain(error) from error

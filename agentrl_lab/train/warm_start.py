@@ -4,37 +4,29 @@ Each demonstration is put in the very context that the environment will give.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentrl_lab.base.identity import prompt_key
 from agentrl_lab.base.settings import DataSettings
-from agentrl_lab.base.splits import Data, Split, load_splits, rows_for_step
+from agentrl_lab.base.splits import Split, load_splits
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.calling import opening_turn
+from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.menus import Menu
+from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
-from agentrl_lab.offline.settings import SFTConfig
-from agentrl_lab.offline.sft import SFTTrainer
 from agentrl_lab.offline.trainer import Example
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.rl.sampler import new_collector
-from agentrl_lab.rollout.trajectory import Trajectory
-from agentrl_lab.utils.progress import working
+from agentrl_lab.rollout.rollouts import Rollouts
+from agentrl_lab.utils.log import log
+from agentrl_lab.utils.objects import name_of, readable
 from agentrl_lab.utils.settings import listed
 
 HELD_OUT = 16
-
-
-@dataclass(frozen=True)
-class PlayedSeat:
-    """One seat of a game that was played at random."""
-
-    seat: Trajectory
-    source: str
 
 
 @dataclass(frozen=True)
@@ -45,112 +37,98 @@ class RandomEngine:
     by_token: bool = True
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        return [self._reply(request.menu) for request in requests]
+        return [self._reply(request.choices) for request in requests]
 
-    def _reply(self, menu: Menu | None) -> Completion:
-        if not menu:
+    def _reply(self, choices: ConstrainedChoices | None) -> Completion:
+        if not choices:
             raise UserError("warm_start.data=random needs an environment that lists its choices.")
-        tokens = [] if self.by_token else list(self.rng.choice(menu.replies))
-        while allowed := menu.allowed(tokens):
+        tokens = [] if self.by_token else list(self.rng.choice(choices.replies))
+        while allowed := choices.allowed(tokens):
             tokens.append(self.rng.choice(allowed))
         return Completion(tokens, [0.0] * len(tokens), finished=True)
 
 
-class WarmStartTrainer(SFTTrainer):
-    """Attributes:
-    demonstrations: the written chats that it trains on.
-    """
+def demonstrations(
+    config: RLConfig, policy: Policy, rollouts: Rollouts, split: Split
+) -> tuple[list[Example], list[Example]]:
+    """Those to train on, and those to hold out."""
+    given, needed = config.warm_start.data, config.warm_start.steps * config.warm_start.batch_size
+    if name_of(given) in ("random", "random-replies"):
+        log.info("Playing at random...")
+        sides = (split.train, needed), (split.held_out, HELD_OUT)
+        training, held_out = (_played(config, policy, rollouts, *side) for side in sides)
+        return training, held_out
 
-    def __init__(self, config: RLConfig, say: Callable[[str], None], data: Data) -> None:
-        self.rl, self.make_env = config, config.build_envs()
-        self.demonstrations: list[Conversation] = []
-        shared = config.model_dump(
-            include={"trainer", "seed", "model", "device", "precision", "template_args"}
-        )
-        sft = SFTConfig(
-            **shared,
-            lora=config.lora,
-            optim=config.optim,
-            data=DataSettings(train=config.warm_start.data),
-            batch_size=config.warm_start.batch_size,
-            max_length=config.rollout.max_context,
-        )
-        super().__init__(sft, say, data)
+    tasks = {_key(task): task for task in split.train}
+    # With hidden state, a held-out task may share its prompt with training tasks.
+    unseen = set(map(_key, split.held_out)) - (tasks.keys() if split.hidden_state else set())
+    sources = [
+        _read(config, each, unseen)
+        for each in (listed(given) if isinstance(given, str) else [given])
+    ]
+    share = -(-needed // len(sources))  # equal, or a large source would drown a small one
 
-    def load_rows(self, split: Split, say: Callable[[str], None]) -> tuple[list[Any], list[Any]]:
-        rl, tasks, tests = self.rl, split.train, split.held_out
-        self._tasks = {_key(task): task for task in tasks}
-        if rl.warm_start.data in ("random", "random-replies"):
-            with working("Playing at random...", say):
-                needed = rl.warm_start.steps * rl.warm_start.batch_size
-                return self._played(tasks, needed) if tasks else [], self._played(tests, HELD_OUT)
-        # With hidden state, a held-out task may share its prompt with training tasks.
-        unseen = {_key(task) for task in tests} - {
-            _key(task) for task in tasks if split.hidden_state
-        }
-        sources = [self._read(source, unseen, say) for source in listed(rl.warm_start.data)]
-        # Each source gives an equal share, or a large one would drown a small one.
-        needed = -(-rl.warm_start.steps * rl.warm_start.batch_size // len(sources))
-        training = [c for chats, _ in sources for c in rows_for_step(chats, needed, 1, rl.seed)]
-        self.demonstrations = training
-        return training, [chat for _, held_out in sources for chat in held_out]
-
-    def _read(
-        self, source: str, unseen: set[str], say: Callable[[str], None]
-    ) -> tuple[list[Conversation], list[Conversation]]:
-        sides = load_splits(DataSettings(train=source), "sft", HELD_OUT, say)
-        training, held_out = ([c for c in map(self._usable, side) if c] for side in sides)
-        fair = [chat for chat in training if unseen.isdisjoint(_keys_asked(chat))]
-        if len(fair) < len(sides[0]):
-            say(
-                f"{source}: left out {len(sides[0]) - len(training)} demonstrations that have over "
-                "rollout.max_turns replies or whose last calculation is not the answer, and "
-                f"{len(training) - len(fair)} of held-out tasks."
-            )
-        if not (fair and held_out):
-            raise UserError(f"{source} has too few usable demonstrations.")
-        return fair, held_out
-
-    def encode(self, row: Any) -> Example:
-        if isinstance(row, PlayedSeat):
-            return Example(row, [row.seat.tokens], [row.seat.actions])
-        task = _opening(row)
+    def in_context(chat: Conversation) -> Example:
+        task = _opening(chat)
+        if twin := tasks.get(_key(task)):
+            task = replace(task, ground_truth=twin.ground_truth, info=twin.info)
         try:
-            turn = opening_turn(self.make_env, replace(task, **self._hidden(task)))
+            turn = opening_turn(rollouts.env_for, task)
         except UserError as error:
             raise UserError(
-                "A demonstration has no ground truth or other columns, unless a task of "
-                f"data.train has the same prompt, and the environment seems to need them. "
+                f"{chat.source}: A demonstration has no ground truth or other columns, unless a "
+                "task of data.train has the same prompt, and the environment seems to need them. "
                 f"{error}"
             ) from error
-        opening = next(iter(turn.ask.values()))
-        messages = [*opening, *row.messages[len(task.history) + 1 :]]
-        ids, written = self.policy.chat.conversation(messages, turn.tools or ())
-        return Example(row, [ids], [written])
+        messages = [*next(iter(turn.ask.values())), *chat.messages[len(task.history) + 1 :]]
+        ids, written = policy.chat.conversation(messages, turn.tools or ())
+        return Example(chat, [ids], [written])
 
-    def _hidden(self, task: Task) -> dict[str, Any]:
-        """What a demonstration lacks, from a training task with the same prompt."""
-        twin = self._tasks.get(_key(task))
-        return {"ground_truth": twin.ground_truth, "info": twin.info} if twin else {}
+    chats = [chat for own, _ in sources for chat in rows_for_step(own, share, 1, config.seed)]
+    return [*map(in_context, chats)], [in_context(chat) for _, own in sources for chat in own]
 
-    def _usable(self, chat: Conversation) -> Conversation | None:
-        chat = replace(chat, messages=self.rl.spec.demonstration(chat.messages))
-        replies = sum(message["role"] == "assistant" for message in chat.messages)
-        return chat if 0 < replies <= self.rl.rollout.max_turns else None
 
-    def _played(self, tasks: list[Task], count: int) -> list[PlayedSeat]:
-        rl, rows, batch = self.rl, list[PlayedSeat](), 0
-        engine = RandomEngine(random.Random(rl.seed), by_token=rl.warm_start.data == "random")
-        collector = new_collector(rl, self.policy, self.make_env)
-        collector = replace(collector, engine=engine, constrain=True)
-        while len(rows) < count:
-            batch += 1
-            some = rows_for_step(tasks, HELD_OUT, batch, rl.seed)
-            episodes = collector.collect(some, Sampling(rl.rollout.max_new_tokens))
-            if not any(episode.seats for episode in episodes):
-                raise UserError(f"The model got no turn, for example on {some[0].source}.")
-            rows += [PlayedSeat(seat, e.task.source) for e in episodes for seat in e.trajectories]
-        return rows[:count]
+def _read(
+    config: RLConfig, source: Any, unseen: set[str]
+) -> tuple[list[Conversation], list[Conversation]]:
+    def usable(chats: list[Conversation]) -> list[Conversation]:
+        chats = [replace(c, messages=config.spec.demonstration(c.messages)) for c in chats]
+        replies = [sum(m["role"] == "assistant" for m in chat.messages) for chat in chats]
+        return [c for c, n in zip(chats, replies, strict=True) if 0 < n <= config.rollout.max_turns]
+
+    sides, name = (
+        load_splits(DataSettings(train=source), "sft", HELD_OUT),
+        readable(name_of(source)),
+    )
+    training, held_out = map(usable, sides)
+    fair = [chat for chat in training if unseen.isdisjoint(_keys_asked(chat))]
+    if len(fair) < len(sides[0]):
+        log.info(
+            f"{name}: left out {len(sides[0]) - len(training)} demonstrations that have over "
+            "rollout.max_turns replies or whose last calculation is not the answer, and "
+            f"{len(training) - len(fair)} of held-out tasks."
+        )
+    if not (fair and held_out):
+        raise UserError(f"{name} has too few usable demonstrations.")
+    return fair, held_out
+
+
+def _played(
+    config: RLConfig, policy: Policy, rollouts: Rollouts, tasks: list[Task], count: int
+) -> list[Example]:
+    """Each is one seat of a game that was played at random."""
+    engine = RandomEngine(random.Random(config.seed), by_token=config.warm_start.data == "random")
+    collector = replace(rollouts.collector(policy, engine), constrain=True)
+    examples, batch = list[Example](), 0
+    while tasks and len(examples) < count:
+        some = rows_for_step(tasks, HELD_OUT, batch := batch + 1, config.seed)
+        episodes = collector.collect(some, Sampling(rollouts.max_new_tokens))
+        if not any(episode.seats for episode in episodes):
+            raise UserError(f"The model got no turn, for example on {some[0].source}.")
+        examples += [
+            Example(e.task, [s.tokens], [s.actions]) for e in episodes for s in e.trajectories
+        ]
+    return examples[:count]
 
 
 def _opening(chat: Conversation) -> Task:

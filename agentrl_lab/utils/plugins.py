@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.objects import find_object, is_object
+from agentrl_lab.utils.objects import PREFIX, Code, refuse_label
 from agentrl_lab.utils.settings import expand_home
 
 USER_MODULE = "agentrl_lab_user_"
@@ -39,6 +39,7 @@ def run_file(path: Path, also_named: str | None = None, package: str = "") -> ty
 
 def load_module(name: str | Path) -> types.ModuleType:
     """The module of a user's file. It is run again only if it has changed or was forgotten."""
+    refuse_label(name)
     if not (path := expand_home(name).absolute()).is_file():
         raise UserError(f"No such file: {name}")
     path, content = path.parent.resolve() / path.name, path.read_bytes()
@@ -105,20 +106,20 @@ def _file_of(module: types.ModuleType) -> Path | None:
     return Path(file) if isinstance(file := vars(module).get("__file__"), str) else None
 
 
-def is_users_code(name: str) -> bool:
+def is_users_code(name: Code) -> bool:
     """Whether a setting names a Python file or object, as opposed to something registered."""
-    return name.endswith(".py") or is_object(name)
+    return not isinstance(name, str) or name.endswith(".py") or name.startswith(PREFIX)
 
 
-def load_function(source: str | Path, *names: str) -> Callable[..., Any]:
+def load_function(source: Code | Path, *names: str) -> Callable[..., Any]:
     """An object that was passed from Python, or the first of `names` that a file defines."""
     return find_function(source, *names)[1]
 
 
-def find_function(source: str | Path, *names: str) -> tuple[str, Callable[..., Any]]:
+def find_function(source: Code | Path, *names: str) -> tuple[str, Callable[..., Any]]:
     """As `load_function`, with the name that was found. An object counts as the last of them."""
-    if is_object(str(source)):
-        return names[-1], find_object(str(source))
+    if callable(source):
+        return names[-1], source
     module = load_module(source)
     for name in names:
         if callable(function := getattr(module, name, None)):

@@ -1,7 +1,8 @@
 """The base of every config section, and dotted keys such as `optim.lr`."""
 
+import enum
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,45 @@ class Settings(BaseModel):
     )
 
 
+class Feature(Settings):
+    """A section that is off, and false, until its first setting is changed."""
+
+    def __bool__(self) -> bool:
+        name, field = next(iter(type(self).model_fields.items()))
+        return bool(getattr(self, name) != field.default)
+
+
+class Mark(enum.Enum):
+    """Facts about a setting or a whole section, as in `Annotated[int, Mark.RESUMABLE]`."""
+
+    RESUMABLE = "a stopped run may go on with another value"
+    MEMORY = "so may this, which bounds how much is worked on at once"
+    REMEASURED = "so may this, but the held-out figures must then be measured again"
+    TRAINING = "it has no effect where nothing is trained"
+
+
+def marked(config: type[BaseModel], *marks: Mark) -> list[str]:
+    """The dotted keys and sections that have any of these marks."""
+    keys = []
+    for name, field in config.model_fields.items():
+        if any(mark in field.metadata for mark in marks):
+            keys.append(name)
+        elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys += [f"{name}.{key}" for key in marked(field.annotation, *marks)]
+    return keys
+
+
+def is_within(key: str, sections: Iterable[str]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)
+
+
+def as_typed(value: Any) -> str:
+    """A value as it is written on the command line."""
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def listed(setting: str) -> list[str]:
     """The names or files in a setting that has commas between them. One path may hold commas."""
     is_one_path = len(setting) < 255 and expand_home(setting).is_file()
@@ -30,11 +70,11 @@ def expand_home(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} -> {"a.b": 1}."""
+def flatten(nested: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} -> {"a.b": 1}. A config keeps the objects that it holds."""
     flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        is_section = isinstance(value, Mapping)
+    for key, value in dict(nested).items():
+        is_section = isinstance(value, Mapping | Settings)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat
 

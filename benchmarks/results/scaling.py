@@ -4,9 +4,9 @@ from functools import partial
 
 import torch
 
-from agentrl_lab.base.trainer import derive_seed, measure
-from agentrl_lab.train.driver import build_trainer
+from agentrl_lab.train.builder import build
 from agentrl_lab.train.resolve import load_config
+from agentrl_lab.utils.seeds import derive_seed
 from benchmarks.results.study import SAMPLED, EachSeed, Figure, Keys, Study, Table
 
 
@@ -50,13 +50,13 @@ def _budgeted(study: Study, recipe: str, keys: Keys, budgets: Keys) -> dict[str,
 
 def _scores(recipe: str, keys: Keys, budgets: Keys) -> dict[str, float]:
     """The held-out score after the step in which each budget is used up."""
-    trainer = build_trainer(load_config(recipe, keys), lambda text: None)
+    trainer, evaluator = build(load_config(recipe, keys))
     spent, scores = {"steps": 0, "sampled_tokens": 0.0}, dict[str, float]()
     while len(scores) < len(budgets):
         spent["steps"] = step = int(spent["steps"]) + 1
         torch.manual_seed(derive_seed(keys["seed"], step))
-        spent["sampled_tokens"] += trainer.step(step).metrics["sampled_tokens"]
+        spent["sampled_tokens"] += trainer.step()["sampled_tokens"]
         for name in budgets:
             if name not in scores and spent[name] >= budgets[name]:
-                scores[name] = measure(trainer).metrics[trainer.metric]
+                scores[name] = evaluator.measure().metrics[evaluator.metric]
     return scores

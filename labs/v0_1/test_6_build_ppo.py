@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from agentrl_lab.course.expect import expect, require
-from agentrl_lab.course.expect_training import Recorder, expect_short_run, expect_to_learn
+from agentrl_lab.course.expect_updates import Recorder, expect_short_run, expect_to_learn
 from agentrl_lab.course.grading import Mistake, trains
 from agentrl_lab.course.toy_envs import Corridor, constant_policy
 

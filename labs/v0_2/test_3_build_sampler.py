@@ -3,7 +3,7 @@
 import torch
 
 from agentrl_lab.course.expect import expect, require
-from agentrl_lab.course.expect_training import toy_model
+from agentrl_lab.course.expect_updates import toy_model
 from agentrl_lab.course.grading import Mistake
 from agentrl_lab.minimal import sampler
 

@@ -7,13 +7,13 @@ Stuck?     agentrl-lab hint play_together
 from collections.abc import Callable
 
 from agentrl_lab.lm.sampling import Completion, Request
-from agentrl_lab.rollout.collector import Game
+from agentrl_lab.rollout.collector import EpisodeState
 
 
 def play_together(
-    games: list[Game],
+    games: list[EpisodeState],
     generate: Callable[[list[Request]], list[Completion]],
-    advance: Callable[[list[tuple[Game, list[Completion]]]], None],
+    advance: Callable[[list[tuple[EpisodeState, list[Completion]]]], None],
 ) -> None:
     """Play every game to its end, in rounds, with one call to `generate` and `advance` a round.
 

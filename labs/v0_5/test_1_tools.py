@@ -15,7 +15,7 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Turn
 from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.lm.sampling import Completion, Request
-from agentrl_lab.rollout.collector import Game
+from agentrl_lab.rollout.collector import EpisodeState
 from agentrl_lab.rollout.trajectory import Episode
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.maths.arithmetic import bits
@@ -541,7 +541,7 @@ def test_random_observations(tool_turn):
         expect_results(tool_turn, observations, "You ended the episode at a reply that made calls.")
 
 
-class WatchedGame(Game):
+class WatchedState(EpisodeState):
     """A game that stops a loop which would look at it for ever."""
 
     looks = 0
@@ -562,7 +562,7 @@ class Table:
 
     def __init__(self, scripts, same_prompts):
         self.scripts, self.same_prompts = [script.split() for script in scripts], same_prompts
-        self.games = [WatchedGame(object(), Episode(Task("", "")), 8) for _ in scripts]
+        self.games = [WatchedState(object(), Episode(Task("", "")), 8) for _ in scripts]
         self.ids, self.round, self.completions = itertools.count(1), 0, None
         self.next_round()
 
@@ -605,7 +605,7 @@ class Table:
 
     def advance(self, moves):
         pairs = is_list_of(moves, tuple | list) and all(
-            len(move) == 2 and isinstance(move[0], Game) and is_list_of(move[1], Completion)
+            len(move) == 2 and isinstance(move[0], EpisodeState) and is_list_of(move[1], Completion)
             for move in moves
         )
         self.check(pairs, "advance takes a list of pairs: a game, and a list of its completions.")

@@ -6,7 +6,7 @@ import torch
 
 from agentrl_lab.course.builds import pretrained, training_data
 from agentrl_lab.course.expect import require
-from agentrl_lab.course.expect_training import expect_short_run, expect_to_learn
+from agentrl_lab.course.expect_updates import expect_short_run, expect_to_learn
 from agentrl_lab.course.grading import Mistake, trains
 from agentrl_lab.minimal import agent
 from agentrl_lab.tools.calls import ToolCall

@@ -6,6 +6,7 @@ a test needs it.
 
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import torch
 
@@ -46,17 +47,17 @@ def one_change(repair, broken):
 
 
 def play_a_step(case):
-    from agentrl_lab.train.driver import build_trainer
+    from agentrl_lab.train.builder import build
     from agentrl_lab.train.resolve import load_config
 
     config = load_config(case.recipe, {**case.settings, **SMALL_STEP})
-    # build_trainer seeds torch, and a notebook's own random numbers must not notice.
+    # Building seeds torch, and a notebook's own random numbers must not notice.
     with (
         torch.random.fork_rng(devices=[]),
         case.running(),
-        closing(build_trainer(config, lambda text: None)) as trainer,
+        closing(build(config)[0]) as trainer,
     ):
-        return trainer.step(1)
+        return SimpleNamespace(metrics=trainer.step(), episodes=trainer.episodes)
 
 
 def expect_repair(repair, letter, symptom, causes, advice):
@@ -96,8 +97,8 @@ def test_groups_have_a_signal(repair_case_b):
 
 
 def wrongly_paid(step):
-    right = [each["reward"] > 0 for each in step.episodes if each["scores"].get("accuracy")]
-    wrong = [each["reward"] > 0 for each in step.episodes if not each["scores"].get("accuracy")]
+    right = [each.reward > 0 for each in step.episodes if each.scores.get("accuracy")]
+    wrong = [each.reward > 0 for each in step.episodes if not each.scores.get("accuracy")]
     if any(wrong):
         return f"{sum(wrong)} of {len(wrong)} wrong answers are still paid."
     if sum(right) < 0.75 * len(right):  # a right answer may break the format
@@ -129,14 +130,14 @@ def disagreement(step):
 
 def test_replies_fit_their_questions(repair_case_d):
     from agentrl_lab.lm.sampling import Completion, Request
-    from agentrl_lab.rollout.collector import Game
+    from agentrl_lab.rollout.collector import EpisodeState
 
     advice = "Read some episodes, each reply beside its question."
     case, change = expect_repair(repair_case_d, "d", disagreement, ["play_together"], advice)
 
     # The step's games had one seat and one turn. These have several, and lose a seat each round.
     seats = [[1, 2, 3], [4], [5, 6]]
-    games = [Game(None, None, 8, {str(n): Request([n]) for n in own}) for own in seats]
+    games = [EpisodeState(None, None, 8, {str(n): Request([n]) for n in own}) for own in seats]
 
     def generate(requests):
         return [Completion(request.tokens, [0.0], True) for request in requests]

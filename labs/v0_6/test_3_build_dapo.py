@@ -6,7 +6,7 @@ import torch
 
 from agentrl_lab.course.builds import pretrained
 from agentrl_lab.course.expect import expect, require
-from agentrl_lab.course.expect_training import (
+from agentrl_lab.course.expect_updates import (
     Recorder,
     expect_short_run,
     expect_to_learn,

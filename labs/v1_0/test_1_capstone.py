@@ -12,7 +12,7 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply, Turn
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.exercise import stand_ins
-from agentrl_lab.rewards.registry import is_finite_number
+from agentrl_lab.rewards.protocol import is_finite_number
 from agentrl_lab.rewards.shaping import formatted_answer
 from agentrl_lab.tasks.shop.env import Shop
 from agentrl_lab.tasks.shop.env import shop_tools as reference_tools
@@ -20,7 +20,7 @@ from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.definition import Tool
 from agentrl_lab.tools.demonstrations import answer, tool_use
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
-from agentrl_lab.utils.waiting import settled, wait_for_all
+from agentrl_lab.utils.event_loop import settled, wait_for_all
 
 # Counts that no message would hold by chance, so that a leak can be told.
 SHELF = {"kite": 0, "drum": 4711, "owl": 1}

@@ -21,7 +21,7 @@ from agentrl_lab.course.plots import panels, plot_reliability, plot_runs
 from agentrl_lab.data import as_json
 from agentrl_lab.rewards.model import load_reward_model
 from agentrl_lab.tasks.stories.judge import sentences, story_preferences, story_quality
-from agentrl_lab.tasks.stories.writing import draw_topic, write_story
+from agentrl_lab.tasks.stories.writer import draw_topic, write_story
 
 lesson = Lesson()
 

@@ -14,12 +14,12 @@ import matplotlib.pyplot as plt
 
 from agentrl_lab.backends.memory import ModelSize, kv_cache_bytes, training_bytes
 from agentrl_lab.backends.openrlhf.adapter import Exported
-from agentrl_lab.backends.openrlhf.planning import gpu_budget, script_flags, step_plan
+from agentrl_lab.backends.openrlhf.budget import gpu_budget, script_flags, step_plan
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import load_policy
-from agentrl_lab.train.exporting import export
+from agentrl_lab.train.exports import export
 
 lesson = Lesson()
 

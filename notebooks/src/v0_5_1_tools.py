@@ -24,7 +24,7 @@ from agentrl_lab.tools import ToolCall, calculator, tool
 from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.toolbox import Toolbox
 from agentrl_lab.train import evaluate
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
 
 lesson = Lesson()
 

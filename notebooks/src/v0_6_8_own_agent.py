@@ -21,8 +21,8 @@ from agentrl_lab.course.plots import panels, plot_runs
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.logprobs import score_actions
+from agentrl_lab.rollout.batched_writer import BatchedWriter
 from agentrl_lab.rollout.masks import join_calls
-from agentrl_lab.rollout.serving import BatchedWriter
 from agentrl_lab.tools import calculator
 from agentrl_lab.train import evaluate
 

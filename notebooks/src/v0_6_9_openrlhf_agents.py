@@ -19,21 +19,21 @@ import torch
 
 from agentrl_lab.algos.off_policy import correction_weights
 from agentrl_lab.backends.openrlhf.adapter import Exported
-from agentrl_lab.backends.openrlhf.checking import (
+from agentrl_lab.backends.openrlhf.budget import script_flags
+from agentrl_lab.backends.openrlhf.diagnostics import (
     USUAL_LIMITS,
     read_steps,
     rollout_faults,
     warning_signs,
 )
-from agentrl_lab.backends.openrlhf.planning import script_flags
 from agentrl_lab.course.displays import show_tokens
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.logprobs import token_log_probs
 from agentrl_lab.lm.sampling import Sampling, sample
-from agentrl_lab.train.exporting import export
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.train.exports import export
+from agentrl_lab.utils.event_loop import wait_for_all
 
 lesson = Lesson()
 

@@ -6,17 +6,16 @@ from hypothesis import strategies as st
 from agentrl_lab.algos.advantages import gae
 from agentrl_lab.algos.estimators import ESTIMATORS, estimator_name
 from agentrl_lab.algos.groups import centred_advantages, leave_one_out_advantages
-from agentrl_lab.algos.tokens import token_gae, token_rewards
+from agentrl_lab.algos.tokens import token_gae
+from tests.practice import token_advantages
 
 numbers = st.integers(-500, 500).map(lambda n: n / 100)
 
 
 def advantages(name, rewards):
     """Of one group whose replies are a token each, with a critic that says 0."""
-    estimator, mask = ESTIMATORS[name], torch.ones(len(rewards), 1, dtype=torch.bool)
-    zeros = torch.zeros(mask.shape)
-    paid = token_rewards(estimator.compare(torch.tensor([rewards]))[0], zeros, mask, 0.0)
-    return estimator.advantages(paid, zeros if estimator.has_critic else None, mask, 1, 1)[0][:, 0]
+    mask = torch.ones(len(rewards), 1, dtype=torch.bool)
+    return token_advantages(name, torch.tensor([rewards]), mask, torch.zeros(mask.shape))[0][:, 0]
 
 
 @pytest.mark.parametrize(

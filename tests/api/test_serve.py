@@ -14,7 +14,7 @@ from agentrl_lab.api.chat import ChatRequest, Progress, Response
 from agentrl_lab.api.server import LARGEST_REQUEST, Server
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Sampling, sample
-from agentrl_lab.rollout.serving import BatchedWriter
+from agentrl_lab.rollout.batched_writer import BatchedWriter
 from agentrl_lab.tools import calculator
 
 SUM = [{"role": "user", "content": "What is 7+8+5+9?"}]

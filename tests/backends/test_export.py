@@ -12,7 +12,7 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import register_reward
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.masks import action_spans
-from agentrl_lab.train.exporting import export
+from agentrl_lab.train.exports import export
 from agentrl_lab.utils.settings import known_keys
 from tests.backends.launching import exported_tasks, flag_words, launched
 

@@ -1,8 +1,8 @@
 import pytest
 
 from agentrl_lab.backends.openrlhf.adapter import read_manifest
-from agentrl_lab.backends.openrlhf.planning import script_flags, step_plan
-from agentrl_lab.train.exporting import export
+from agentrl_lab.backends.openrlhf.budget import script_flags, step_plan
+from agentrl_lab.train.exports import export
 
 
 @pytest.mark.parametrize("profile", ["hybrid", "cluster", "async"])

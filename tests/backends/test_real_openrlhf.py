@@ -15,16 +15,16 @@ from agentrl_lab.algos.kl import kl_estimate
 from agentrl_lab.algos.losses import clipped_policy_loss, clipped_value_loss
 from agentrl_lab.algos.off_policy import correction_weights, sequence_log_ratios
 from agentrl_lab.algos.preferences import dpo_loss, implicit_rewards, ipo_loss
-from agentrl_lab.algos.tokens import loss_weights, token_rewards
+from agentrl_lab.algos.tokens import loss_weights
 from agentrl_lab.backends.openrlhf.install import BASELINE, PINS, is_installed, python_of
 from agentrl_lab.lm.sampling import Completion, Sampling
 from agentrl_lab.rewards.shaping import overlong_penalty
 from agentrl_lab.runs import Run
 from agentrl_lab.tools import ToolCall
-from agentrl_lab.train.driver import build_trainer
-from agentrl_lab.train.exporting import export
+from agentrl_lab.train.exports import export
 from agentrl_lab.train.resolve import load_config
 from tests.backends.launching import exported_tasks, flag_words
+from tests.practice import build_trainer, token_advantages, with_engine
 
 pytestmark = pytest.mark.openrlhf
 
@@ -124,7 +124,7 @@ def real(request, tmp_path_factory, tiny):
 
     def write(name, keys, recipe="rlvr", **options):
         keys = keys | ({"data.train": root / "rows.csv"} if recipe == "rlvr" else {})
-        return export(recipe, keys, out=root / name, version=version, say=print, **options)
+        return export(recipe, keys, out=root / name, version=version, **options)
 
     folders = {name: write(name, {}, profile=name) for name in ("hybrid", "cluster", "async")}
     by_sequence = {"algo.reduction": "sequence_mean"} if version != BASELINE else {}
@@ -212,7 +212,7 @@ def test_corrections_gspo_and_the_overlong_penalty_match(real):
 @pytest.mark.parametrize("name", GAMES)
 def test_its_executors_play_the_episodes_that_our_collector_does(real, name):
     folder = real.root / name
-    trainer = build_trainer(load_config(folder / "config.yaml"), print)
+    trainer = build_trainer(load_config(folder / "config.yaml"))
     games = zip(real.job["play"][name]["scripts"], real.played[name], strict=True)
     for task, (script, theirs) in zip(exported_tasks(folder, 3), games, strict=True):
         replies = iter(script)
@@ -221,8 +221,8 @@ def test_its_executors_play_the_episodes_that_our_collector_does(real, name):
             tokens = next(replies)[: sampling.max_new_tokens]
             return [Completion(tokens, [-token / 1000 for token in tokens], tokens[-1] == 2)]
 
-        object.__setattr__(trainer.collector, "engine", SimpleNamespace(generate=generate))
-        (ours,) = trainer.rollout([task], Sampling(20))
+        with_engine(trainer, SimpleNamespace(generate=generate))
+        (ours,) = trainer.rollouts.play(trainer.policy, [task], Sampling(20))
         (seat,) = ours.seats.values()
         assert theirs["observation_tokens"] == seat.tokens
         marked = {i for start, end in theirs["action_ranges"] for i in range(start, end)}
@@ -244,14 +244,12 @@ def test_our_numbers_are_its_numbers(real, seed):
     b, theirs = SimpleNamespace(**random_batch(seed)), real.numbers[seed]
     everywhere = torch.ones_like(b.mask)
     ours = {k: kl_estimate(b.old, b.reference, everywhere, k) for k in ("k1", "k2", "k3")}
-    for name, estimator in ESTIMATORS.items():
-        compared = estimator.compare(b.rewards.view(4, 4)).flatten()
-        paid = token_rewards(compared, ours["k1"], b.mask, 0.05)
-        values, gamma = (
-            b.values if estimator.has_critic else None,
-            estimator_settings(name)["algo.gamma"],
+    for name in ESTIMATORS:
+        options = {"gamma": estimator_settings(name)["algo.gamma"], "lam": 0.8}
+        both = token_advantages(
+            name, b.rewards.view(4, 4), b.mask, b.values, ours["k1"], 0.05, **options
         )
-        ours[name] = torch.stack(estimator.advantages(paid, values, b.mask, gamma, 0.8)) * b.mask
+        ours[name] = torch.stack(both) * b.mask
     for name in ("token_mean", "sequence_mean"):
         weights = loss_weights(b.mask, name)
         policy = clipped_policy_loss(b.new, b.old, b.advantages, 0.2, 0.28)

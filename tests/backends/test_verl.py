@@ -11,14 +11,15 @@ import torch
 from agentrl_lab.algos.off_policy import sequence_log_ratios
 from agentrl_lab.algos.tokens import loss_weights
 from agentrl_lab.backends.verl.overrides import ESTIMATORS
+from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import TINY
 from agentrl_lab.lm.sampling import Sampling
-from agentrl_lab.rl.methods import find_policy_loss
+from agentrl_lab.rl import CISPOLoss, ClippedLoss
 from agentrl_lab.rollout.masks import action_spans
 from agentrl_lab.train import export_verl
-from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
+from tests.practice import build_trainer, token_advantages
 
 ROOT = Path(__file__).parents[2]
 VERL = ROOT / ".agentrl" / "verl" / "bin" / "python"
@@ -27,7 +28,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the scripts nee
 
 
 def exported(folder, recipe="rlvr", keys=None):
-    return export_verl(recipe, SMALL | (keys or {}), out=folder, say=lambda text: None)
+    return export_verl(recipe, SMALL | (keys or {}), out=folder)
 
 
 def launched(script, *arguments, output="/shared/a run"):
@@ -106,9 +107,11 @@ def test_verls_workers_give_our_tokens_masks_and_rewards(tmp_path):
     ]
     cases, played = {}, []
     for number, (recipe, keys) in enumerate(recipes):
-        rl = build_trainer(load_config(recipe, SMALL | keys), lambda text: None)
-        tasks = rl.sources.tasks_for_step(8, 1, seed=0)
-        played.append(rl.rollout(tasks, Sampling(rl.config.rollout.max_new_tokens)))
+        rl = build_trainer(load_config(recipe, SMALL | keys))
+        tasks = rows_for_step(rl.rollouts.sources[""].tasks, 8, 1, seed=0)
+        played.append(
+            rl.rollouts.play(rl.policy, tasks, Sampling(rl.config.rollout.max_new_tokens))
+        )
         seats = [episode.trajectories[0] for episode in played[-1]]
         replies = [(s.tokens[:a], s.tokens[a:b]) for s in seats for a, b in action_spans(s.actions)]
         cases[exported(tmp_path / str(number), recipe, keys)] = {"replies": replies}
@@ -146,16 +149,16 @@ def test_hydra_accepts_every_script_and_the_maths_is_ours(tmp_path):
     for keys, found in zip(variants, results, strict=True):
         algo = load_config("rlvr", SMALL | keys).algo
         estimator = algo.chosen_estimator
-        compared = torch.nn.functional.pad(estimator.compare(totals.view(2, 4)).view(8, 1), (5, 0))
-        critic = values if estimator.has_critic else None
-        ours, _ = estimator.advantages(compared, critic, mask, algo.gamma, algo.lam)
+        options = {"gamma": algo.gamma, "lam": algo.lam}
+        ours, _ = token_advantages(algo.estimator, totals.view(2, 4), mask, values, **options)
         if estimator.whitens:  # verl divides the variance by n - 1, and we by n
             ours = ours * (1 - 1 / mask.sum()).sqrt()
         assert torch.allclose(torch.tensor(found["advantages"]), ours * mask, atol=1e-5), keys
         policy = now = new.clone().requires_grad_()
         if algo.ratio == "sequence":
             now = old + sequence_log_ratios(policy, old, mask)[:, None]
-        losses = find_policy_loss(algo.loss)(now, old, advantages, mask, algo)
+        kind = ClippedLoss if algo.loss == "ppo" else CISPOLoss
+        losses = kind(algo.clip_low, algo.clip_high).objective(now, old, advantages, mask)
         (loss := (losses * loss_weights(mask, algo.reduction)).sum()).backward()
         assert found["loss"] == pytest.approx(loss.item(), abs=1e-5), keys
         assert torch.allclose(torch.tensor(found["gradient"]), policy.grad, atol=1e-5), keys

@@ -154,7 +154,7 @@ RIGHT = {
         from agentrl_lab.envs.single_turn import opening_messages
         from agentrl_lab.envs.tool_use import tool_turn
         from agentrl_lab.tools.calls import parse_tool_calls
-        from agentrl_lab.utils.waiting import wait_for_all
+        from agentrl_lab.utils.event_loop import wait_for_all
         toolbox = Toolbox(shop_tools(shop), limits)
         class Plain:
             def reset(self):

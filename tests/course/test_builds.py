@@ -9,22 +9,21 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
-from agentrl_lab.base.trainer import derive_seed
 from agentrl_lab.classic.experience import play_episodes
 from agentrl_lab.classic.ppo import PPOSettings, Samples, ppo_update
 from agentrl_lab.classic.reinforce import ReinforceSettings, episode_loss
 from agentrl_lab.course.builds import training_data
 from agentrl_lab.course.catalogue import PACKAGE, Course
-from agentrl_lab.course.expect_training import Recorder, expect_to_learn
+from agentrl_lab.course.expect_updates import Recorder, expect_to_learn
 from agentrl_lab.course.grading import Verdict, Wrong, graded_tests, run_test
 from agentrl_lab.course.hints import all_hints
 from agentrl_lab.course.stubs import solution_text, stub_text
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.minimal import dapo, dpo, grpo, ppo, reinforce, sft
-from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.utils.progress import silent
+from agentrl_lab.utils.seeds import derive_seed
 from tests.course.answers_builds import RIGHT, WRONG
+from tests.practice import build_trainer
 
 STAGES = {name: e for name, e in Course.find(PACKAGE).exercises.items() if e.is_stage}
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -94,7 +93,7 @@ def test_the_builds_are_short_and_add_300_lines():
 
 def trainer_of(recipe, keys=None):
     torch.manual_seed(derive_seed(0, 0))
-    return build_trainer(load_config(recipe, {"eval.limit": 2} | (keys or {})), silent)
+    return build_trainer(load_config(recipe, {"eval.limit": 2} | (keys or {})))
 
 
 def gradient_in(model):
@@ -130,30 +129,32 @@ def test_ppo_has_the_trainers_gradient():
 
 def test_sft_has_the_trainers_gradient():
     trainer = trainer_of("sft")
-    model, tokenizer = copy.deepcopy(trainer.network), trainer.loaded.chat.tokenizer
+    model, tokenizer = copy.deepcopy(trainer.network), trainer.model.chat.tokenizer
     rows = [sft.chat_row(tokenizer, chat) for chat in training_data("sft")[:8]]
     sft.sft_update(model, optimizer := Recorder(model), rows)
-    trainer.measure(trainer.examples[:8])
+    trainer.means(trainer.examples[:8])
     assert_close(optimizer.steps[0][1], gradient_in(trainer.network))
 
 
 def test_dpo_has_the_trainers_gradient():
     trainer = trainer_of("dpo")
     reference = copy.deepcopy(trainer.network)
-    trainer.step(1)  # so that the model differs from its reference
+    trainer.step()  # so that the model differs from its reference
     trainer.network.zero_grad()
     model = copy.deepcopy(trainer.network)
-    rows = dpo.pair_rows(trainer.loaded.chat.tokenizer, training_data("dpo")[:8])
+    rows = dpo.pair_rows(trainer.model.chat.tokenizer, training_data("dpo")[:8])
     dpo.dpo_update(model, reference, optimizer := Recorder(model), *rows, beta=0.3)
-    trainer.measure(trainer.examples[:8])
+    trainer.means(trainer.examples[:8])
     assert_close(optimizer.steps[0][1], gradient_in(trainer.network))
 
 
 @pytest.mark.parametrize("recipe", ["rlvr", "calculator"])
 def test_grpo_has_the_trainers_gradient_over_two_epochs(recipe):
     trainer = trainer_of(recipe, {"algo.epochs": 2, "optim.max_grad_norm": 1e9})
-    model, tasks = copy.deepcopy(trainer.policy.model), trainer.sources.held_out
-    episodes = trainer.rollout([task for task in tasks for _ in range(8)], Sampling(56))
+    model, tasks = copy.deepcopy(trainer.policy.model), trainer.evaluator.tasks
+    episodes = trainer.rollouts.play(
+        trainer.policy, [task for task in tasks for _ in range(8)], Sampling(56)
+    )
     rows = [(t.tokens, t.actions) for t in (episode.seats["assistant"] for episode in episodes)]
     advantages = grpo.row_advantages([float(episode.reward) for episode in episodes], size=8)
     grpo.grpo_update(model, ours := Recorder(model, lr=0.01), rows, advantages, epochs=2)

@@ -6,8 +6,8 @@ from agentrl_lab.data import as_json, read_rows
 
 
 @pytest.fixture
-def notices():
-    return []
+def notices(said):
+    return said
 
 
 @pytest.fixture
@@ -19,6 +19,6 @@ def read(tmp_path, notices):
             content = "".join(json.dumps(row) + "\n" for row in content)
         path = tmp_path / name
         path.write_bytes(content.encode("utf-8") if isinstance(content, str) else content)
-        return [as_json(row) for row in read_rows(path, kind, notify=notices.append, **options)]
+        return [as_json(row) for row in read_rows(path, kind, **options)]
 
     return save_and_read

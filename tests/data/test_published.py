@@ -20,8 +20,8 @@ SHOWN = "Which sinks?\nA. cork\nB. stone\nC. foam"
 TEXTS = ["cork", "stone", "foam"]
 
 
-def tasks(source, said=None, **options):
-    rows = read_rows(source, "prompts", notify=(said if said is not None else []).append, **options)
+def tasks(source, **options):
+    rows = read_rows(source, "prompts", **options)
     return [(task.query, task.ground_truth) for task in rows]
 
 
@@ -66,9 +66,9 @@ def test_options_are_shown_lettered_and_the_answer_is_a_letter(columns):
     ("answers", "letters", "doubt"),
     [([0, 2], "AC", False), ([1, 3], "AC", False), ([1, 2], "BC", True)],
 )
-def test_the_whole_file_settles_how_options_are_numbered(answers, letters, doubt):
-    said, rows = [], [{"question": "?", "choices": TEXTS, "answer": answer} for answer in answers]
-    assert "".join(truth for _, truth in tasks(rows, said)) == letters
+def test_the_whole_file_settles_how_options_are_numbered(said, answers, letters, doubt):
+    rows = [{"question": "?", "choices": TEXTS, "answer": answer} for answer in answers]
+    assert "".join(truth for _, truth in tasks(rows)) == letters
     assert ("counting from 1" in "".join(said)) == doubt
     with pytest.raises(UserError, match="the answer 7 names none of its options"):
         tasks([*rows, rows[0] | {"answer": 7}])
@@ -90,14 +90,13 @@ def test_an_empty_column_gives_way():
     assert tasks([{"question": "?", "answer": None, "label": 4}]) == [("?", "4")]
 
 
-def test_numbers_and_lists_as_tables_store_them(tmp_path):
+def test_numbers_and_lists_as_tables_store_them(said, tmp_path):
     table = pa.table({"question": ["?"], "answer": pa.array([3.14], pa.float32())})
     pq.write_table(table, tmp_path / "a.parquet")
     assert tasks(tmp_path / "a.parquet") == tasks(datasets.Dataset(table)) == [("?", "3.14")]
     text = "question;answer\na;3,5\nb;['7']\nc;1.234,5\nd;1,234\ne;[1, 2]\n"
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-    said = []
-    assert [truth for _, truth in tasks(tmp_path / "a.csv", said)] == [
+    assert [truth for _, truth in tasks(tmp_path / "a.csv")] == [
         "3.5",
         "7",
         "1234.5",
@@ -106,8 +105,7 @@ def test_numbers_and_lists_as_tables_store_them(tmp_path):
     ]
     assert "such as 1,234" in said[-1] and "line 5" in said[-1]
     assert (
-        tasks([{"question": "?", "answer": "3,5"}], said) == [("?", "3,5")]
-        and "two numbers" in said[-1]
+        tasks([{"question": "?", "answer": "3,5"}]) == [("?", "3,5")] and "two numbers" in said[-1]
     )
 
 

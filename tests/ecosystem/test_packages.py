@@ -19,8 +19,8 @@ from agentrl_lab.rewards.gym import reasoning_gym
 from agentrl_lab.tools import ToolCall
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.train import train
-from agentrl_lab.utils.waiting import wait_for_all
-from tests.ecosystem.test_foreign_code import SHORT, short_run
+from agentrl_lab.utils.event_loop import wait_for_all
+from tests.rewards.test_adapters import SHORT, short_run
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "ecosystem"

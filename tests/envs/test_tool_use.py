@@ -15,14 +15,13 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.sampling import Completion, Sampling
 from agentrl_lab.rewards import grade_answer, register_reward
-from agentrl_lab.rl.advantages import reply_advantages
 from agentrl_lab.runs import Run
 from agentrl_lab.tasks.word_problems import word_problem_tasks
 from agentrl_lab.tools import ToolCall, calculator, tool
 from agentrl_lab.tools.formats import PROBE_CALL, learn_format
 from agentrl_lab.train import evaluate, train
-from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
+from tests.practice import build_trainer, with_engine
 
 TASK = Task("What is 6*7+1?", "43", "row 1")
 SMALL = {"steps": 2, "eval.limit": 4, "rollout.prompts": 2, "rollout.samples": 4}
@@ -34,7 +33,7 @@ def call(expression):
 
 def trainer(**keys):
     keys = {key.replace("__", "."): value for key, value in keys.items()}
-    return build_trainer(load_config("calculator", keys), lambda text: None)
+    return build_trainer(load_config("calculator", keys))
 
 
 def play(rl, *replies, task=TASK):
@@ -46,8 +45,8 @@ def play(rl, *replies, task=TASK):
             tokens = [*chat.plain(next(script)), chat.end_of_turn]
             return [Completion(tokens, [-1.0] * len(tokens), True)]
 
-    object.__setattr__(rl.collector, "engine", Scripted())
-    return rl.rollout([task], Sampling(99))[0]
+    with_engine(rl, Scripted())
+    return rl.rollouts.play(rl.policy, [task], Sampling(99))[0]
 
 
 def test_several_calls_and_their_failures_are_answered_and_counted():
@@ -89,7 +88,7 @@ def test_the_baseline_is_over_episodes_and_only_replies_are_trained(unit, credit
     rl = trainer(reward="answer-0.25*tool_calls", **keys)
     replies = call("6*7"), call("42+1"), "#### 43", "#### 9"
     group = [play(rl, *replies[:3]), play(rl, replies[3])]
-    experience = rl.make_experience(group, reply_advantages(group, rl.config.algo))
+    experience = rl.make_experience(group, rl.advantages.of_replies(group))
     batch, chat = experience.rollouts.tokens, rl.policy.chat
     assert len(batch.ids) == (2 if unit == "trajectory" else 4)
     assert chat.text(batch.ids[batch.actions].tolist()) == "".join(replies)
@@ -174,7 +173,7 @@ def demonstrations(tmp_path_factory):
 
 def test_a_demonstration_has_the_tokens_that_the_episode_would(demonstrations):
     config = load_config("calculator", demonstrations | {"system_prompt": "Be {answer_format}"})
-    rl, warm = build_trainer(config, print), build_trainer(config.warm_start_stage(), print)
+    rl, warm = build_trainer(config), build_trainer(config.warm_start_stage())
     for example in warm.examples[:4]:
         n = int(example.row.messages[0]["content"][8:-3])
         replies = call(f"{n}+1"), f"### ANSWER: {n + 1} ###"

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agentrl_lab.lm.endpoint import KEY, KEY_IS_FOR, Endpoint, key_variable
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,11 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from agentrl_lab.base.settings import LoraSettings
-from agentrl_lab.base.tuning import add_adapters
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.fast.products import REPAID_AFTER
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, score_actions, token_log_probs
+from agentrl_lab.lm.lora import add_adapters
 from agentrl_lab.lm.precision import set_precision
 from agentrl_lab.lm.sampling import Request, Sampling
 from agentrl_lab.rollout.engines.local import LocalEngine
@@ -26,7 +25,8 @@ def new_model(architecture, rank):
     torch.manual_seed(0)
     config = AutoConfig.for_model(architecture, **SHAPE, tie_word_embeddings=True)
     model = AutoModelForCausalLM.from_config(config).to(choose_device()).eval()
-    add_adapters(model, LoraSettings(rank=rank))
+    if rank:
+        add_adapters(model, rank)
     return model
 
 

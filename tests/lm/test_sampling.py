@@ -8,12 +8,12 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from agentrl_lab.algos.supervised import sft_labels
 from agentrl_lab.lm.batch import Batch, micro_batches
-from agentrl_lab.lm.fast.cache import Memory
+from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import plant, split_for
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.lm.logprobs import plain_logits, position_ids, score_actions, token_log_probs
-from agentrl_lab.lm.menus import Menu
 from agentrl_lab.lm.sampling import Request, Sampling, choose_tokens, sample
 from agentrl_lab.lm.values import Critic
 
@@ -78,32 +78,32 @@ def test_the_sampler_and_the_trainer_agree_with_the_plain_computation(model):
 @pytest.mark.parametrize("opening", [[], [2, 3, 4] * 20])
 def test_a_cache_kept_between_turns_changes_nothing(model, opening, some_join_late):
     torch.manual_seed(0)
-    chats, memories = [opening + prompt for prompt in PROMPTS], [Memory() for _ in PROMPTS]
+    chats, caches = [opening + prompt for prompt in PROMPTS], [KVCache() for _ in PROMPTS]
     for turn in range(4):
         rows = [row for row in range(len(chats)) if (row + turn) % 3 or not some_join_late]
-        requests = [Request(chats[row], memory=memories[row]) for row in rows]
+        requests = [Request(chats[row], cache=caches[row]) for row in rows]
         for row, reply in zip(rows, sample(model, requests, Sampling(3), {0, 1}), strict=True):
             expected = plain_log_probs(model, chats[row], reply.tokens, 1)
             assert reply.log_probs == pytest.approx(expected, abs=1e-4)
             chats[row] += reply.tokens
-            assert memories[row].n_tokens == (len(chats[row]) - 1) * is_lean(model)
+            assert caches[row].n_tokens == (len(chats[row]) - 1) * is_lean(model)
             chats[row] += [7] * (row % 4)
 
 
 def test_a_menu_is_sampled_and_scored_as_one_distribution(model):
     replies = [(4, 5, 6, 0), (4, 5, 7, 8, 0), (4, 9, 0), (4, 9, 9, 2, 0)]
-    menu, prompt = Menu(replies), [3, 4]
+    choices, prompt = ConstrainedChoices(replies), [3, 4]
     batch = Batch.of(
         [[*prompt, *reply] for reply in replies],
         model.device,
         [[False] * 2 + [True] * len(reply) for reply in replies],
     )
-    allowed = [menu.allowed(reply[:i]) for reply in replies for i in range(len(reply))]
+    allowed = [choices.allowed(reply[:i]) for reply in replies for i in range(len(reply))]
     scored, _ = score_actions(model, batch.ids, batch.attention, batch.actions, 2.0, allowed)
     chances = dict(zip(replies, scored.sum(dim=1).exp().tolist(), strict=True))
     assert sum(chances.values()) == pytest.approx(1)
     torch.manual_seed(0)
-    requests = [Request(prompt, menu)] * 600 + [Request(prompt, Menu([(5, 0)]))]
+    requests = [Request(prompt, choices)] * 600 + [Request(prompt, ConstrainedChoices([(5, 0)]))]
     *sampled, only = sample(model, requests, Sampling(5, 2.0), {0})
     assert (only.tokens, only.log_probs, only.finished) == ([5, 0], [0, 0], True)
     for reply, chance in chances.items():

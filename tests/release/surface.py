@@ -1,10 +1,8 @@
-"""A release's public surface, as data: `python tests/release/surface.py > surface.json`.
+"""What a release's user docs show, as data: `python tests/release/surface.py > surface.json`.
 
-Run it in the release's checkout. Public means exported by a package, or used by the labs,
-solutions, notebooks, docs, examples or exported files.
+Run it in the release's checkout. An argument or a member counts only if the docs name it in code.
 """
 
-import ast
 import dataclasses
 import importlib
 import inspect
@@ -15,45 +13,40 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-USERS = ["labs", "solutions", "notebooks/src", "docs", "examples", "agentrl_lab/backends"]
 IMPORT = re.compile(r"from (agentrl_lab[\w.]*) import (\([^)]*\)|[\w, ]+)")
-DOTTED = re.compile(r"agentrl_lab(?:\.[A-Za-z]\w*)+")
+DOTTED = re.compile(r"(?<!/)agentrl_lab(?:\.[A-Za-z]\w*)+")
+# Named in a sentence, apart from their modules.
+IN_PROSE = """train:cross_play runs.replay:replay_html runs.replay:replay_page course.mine:my_code
+envs.registry:EnvSpec tasks.werewolf.game:Game tasks.split:is_held_out envs:EnvSettings
+tasks.svamp:calculated_answer""".split()
+
+
+def documents():
+    """With the project that `agentrl-lab new` lays out. developing.md is for contributors."""
+    pages = [Path("README.md"), *Path("docs").glob("*.md")]
+    files = [*Path("examples").rglob("*.py"), *Path("agentrl_lab/course/project").glob("*.py.txt")]
+    code = [path.read_text(encoding="utf-8") for path in files]
+    for page in pages:
+        if page.name != "developing.md":
+            code += re.findall(r"(?s)```.*?```|`[^`\n]+`", page.read_text(encoding="utf-8"))
+    return "\n".join(code)
 
 
 def find(dotted):
     module, _, name = dotted.partition(":")
     found = importlib.import_module(module)
-    if not name or hasattr(found, name):
-        return getattr(found, name) if name else found
-    return importlib.import_module(f"{module}.{name}")
+    return getattr(found, name) if name else found
 
 
-def public_names():
-    names = set()
-    for path in Path("agentrl_lab").rglob("__init__.py"):
-        package = importlib.import_module(".".join(path.parent.parts))
-        names |= {f"{package.__name__}:{name}" for name in getattr(package, "__all__", [])}
-    for folder in USERS:
-        kinds = [".jinja"] if folder.startswith("agentrl_lab") else [".py", ".md", ".yaml"]
-        for path in (path for path in Path(folder).rglob("*") if path.suffix in kinds):
-            text = path.read_text(encoding="utf-8")
-            for module, listed in IMPORT.findall(text):
-                names |= {f"{module}:{part.split()[0]}" for part in re.findall(r"\w[\w ]*", listed)}
-            for dotted in DOTTED.findall(text):
-                value = pkgutil.resolve_name(dotted)
-                is_module = inspect.ismodule(value)
-                names.add(
-                    dotted
-                    if is_module
-                    else f"{value.__module__}:{value.__qualname__.split('.')[0]}"
-                )
-            for name in [name for name in names if ":" in name and inspect.ismodule(find(name))]:
-                used = re.findall(rf"\b{name.partition(':')[2]}\.(\w+)", text)
-                names |= {f"{name.replace(':', '.')}:{n}" for n in used if hasattr(find(name), n)}
-    for path in Path("agentrl_lab").rglob("*.py"):
-        for node in ast.parse(path.read_bytes()).body:
-            if "@exercise(" in ast.unparse(node)[:10]:
-                names.add(f"{'.'.join(path.with_suffix('').parts)}:{node.name}")
+def shown_names(text):
+    names = {f"agentrl_lab.{name}" for name in IN_PROSE}
+    for module, listed in IMPORT.findall(text):
+        names |= {f"{module}:{part.split()[0]}" for part in re.findall(r"\w[\w ]*", listed)}
+    for dotted in DOTTED.findall(text):
+        parts = dotted.split(".")
+        while not inspect.ismodule(pkgutil.resolve_name(module := ".".join(parts))):
+            name = parts.pop()
+        names.add(module if module == dotted else f"{module}:{name}")
     return sorted(names)
 
 
@@ -71,9 +64,8 @@ def parameters(function):
 
 def describe(value):
     if not inspect.isclass(value):
-        return (
-            {"parameters": parameters(value)} if inspect.isfunction(inspect.unwrap(value)) else {}
-        )
+        is_function = inspect.isfunction(inspect.unwrap(value))
+        return {"parameters": parameters(value)} if is_function else {}
     if issubclass(value, BaseModel):
         return {"members": {name: {} for name in value.model_fields}}
     ours = [base for base in value.__mro__ if base.__module__.startswith("agentrl_lab")]
@@ -81,14 +73,28 @@ def describe(value):
     members = {name: describe(_function(getattr(value, name))) for name in sorted(names)}
     if dataclasses.is_dataclass(value):
         members |= {field.name: {} for field in dataclasses.fields(value)}
-    is_built = not issubclass(value, BaseException | dict) and not getattr(
-        value, "_is_protocol", False
-    )
+    is_built = not (issubclass(value, BaseException | dict) or vars(value).get("_is_protocol"))
     return {"members": members} | ({"parameters": parameters(value)} if is_built else {})
 
 
 def _function(member):
     return getattr(member, "__func__", member) if inspect.isroutine(member) else None
+
+
+def as_shown(described, words, keywords):
+    kept, is_class = {}, "members" in described
+    if "parameters" in described:
+        kept["parameters"] = [
+            [name, kind, default]
+            for name, kind, default in described["parameters"]
+            if default is None or name in keywords or not (kind == "KEYWORD_ONLY" or is_class)
+        ]
+    if "members" in described:
+        members = described["members"].items()
+        kept["members"] = {
+            name: as_shown(each, words, keywords) for name, each in members if name in words
+        }
+    return kept
 
 
 def commands():
@@ -101,12 +107,21 @@ def recipes():
     from agentrl_lab.train.resolve import RECIPES, load_config
     from agentrl_lab.utils.settings import flatten
 
-    return {name: flatten(load_config(name).model_dump()) for name in RECIPES}
+    data = {"svamp": {"data.train": "svamp.json"}}
+    return {name: flatten(load_config(name, data.get(name)).model_dump()) for name in RECIPES}
+
+
+def settings():
+    """Each trainer's keys, as docs/settings.md lists them."""
+    sections = Path("docs/settings.md").read_text(encoding="utf-8").split("## Trainer `")[1:]
+    return {text.partition("`")[0]: re.findall(r"(?m)^\| `(\S+)` \|", text) for text in sections}
 
 
 if __name__ == "__main__":
-    names = {name: describe(find(name)) for name in public_names()}
-    parts = {"names": names, "commands": commands(), "recipes": recipes()}
+    words = set(re.findall(r"\w+", text := documents()))
+    keywords = set(re.findall(r"(?<![\w.])(\w+)=", text))
+    names = {name: as_shown(describe(find(name)), words, keywords) for name in shown_names(text)}
+    parts = {"names": names, "commands": commands(), "settings": settings(), "recipes": recipes()}
     sections = (
         f'"{part}": {{\n' + ",\n".join(f'"{k}": {json.dumps(v)}' for k, v in rows.items()) + "\n}"
         for part, rows in parts.items()

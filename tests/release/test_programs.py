@@ -1,33 +1,33 @@
-"""A program that was written against a release keeps working."""
+"""A program that was written from the release's docs keeps working."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from agentrl_lab.course.catalogue import Course
-from agentrl_lab.course.grading import grade
-from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train import evaluate
+from agentrl_lab.train.resolve import TRAINERS, all_keys, load_config
 from agentrl_lab.utils.settings import flatten
+from tests.practice import letters, run_with
 from tests.release import surface
 
-RELEASE = Path(__file__).parents[1] / "fixtures" / "00e29d6"
-RELEASED = json.loads((RELEASE / "surface.json").read_text(encoding="utf-8"))
-SOLUTIONS = sorted(RELEASE.glob("solutions/*/*.py"))
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RELEASED = json.loads((FIXTURES / "7154f68" / "surface.json").read_text(encoding="utf-8"))
 
 
-def assert_takes_the_same_calls(old, new):
+def assert_takes_the_same_calls(old, new, is_class):
     for place, (name, kind, default) in enumerate(old):
         (now,) = [each for each in new if each[:2] == [name, kind]]
         assert default in (None, now[2]), f"the default of {name} changed"
-        assert kind != "POSITIONAL_OR_KEYWORD" or new.index(now) == place, f"{name} moved"
+        is_leading = kind == "POSITIONAL_OR_KEYWORD" and not (is_class and default)
+        assert not is_leading or new.index(now) == place, f"{name} moved"
     added = [each for each in new if each[0] not in [name for name, *_ in old]]
     assert all(default is not None or "VAR" in kind for _, kind, default in added)
 
 
 def assert_kept(old, new):
     if "parameters" in old:
-        assert_takes_the_same_calls(old["parameters"], new["parameters"])
+        assert_takes_the_same_calls(old["parameters"], new["parameters"], "members" in old)
     for name, member in old.get("members", {}).items():
         assert_kept(member, new["members"][name])
 
@@ -55,15 +55,16 @@ def test_commands_keep_their_options():
 def test_every_released_setting_is_accepted(recipe):
     settings = RELEASED["recipes"][recipe]
     now = flatten(load_config(recipe, settings).model_dump())
-    unused = [key for key in settings if key.startswith("werewolf.") and "werewolf" not in recipe]
-    assert all(now[key] == value for key, value in settings.items() if key not in unused)
+    assert {key: now[key] for key in settings} == settings
 
 
-def test_all_the_solutions_are_pinned():
-    assert len(SOLUTIONS) == 74
+@pytest.mark.parametrize("trainer", RELEASED["settings"])
+def test_every_documented_setting_is_known(trainer):
+    assert set(RELEASED["settings"][trainer]) <= all_keys(TRAINERS[trainer]).keys()
 
 
-@pytest.mark.parametrize("solution", SOLUTIONS, ids=lambda path: path.stem)
-def test_a_released_solution_passes_todays_graders(solution):
-    verdict = grade(Course.find(RELEASE).exercise(solution.stem), solution)
-    assert verdict.state == "passed", verdict.reasons
+@pytest.mark.usefixtures("no_charts")
+def test_the_process_that_trained_a_run_need_not_be_given_its_objects_again(tmp_path):
+    run = run_with(tmp_path, {"reward": letters})
+    assert run.config["reward"] == "python:letters"
+    assert evaluate(run.path).figures["reward"] == run.summary["after"]

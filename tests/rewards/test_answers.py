@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from agentrl_lab.data import Task
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import Attempt, grade_answer
-from agentrl_lab.rewards.calling import total_reward
+from agentrl_lab.rewards.adapters import as_reward
 from agentrl_lab.rewards.registry import answer
+from agentrl_lab.rewards.scorer import Scorer
 
 FORMS = ["### ANSWER: {} ###", "#### {}", "\\boxed{{{}}}", "<answer>{}</answer>"]
 FORMS += ["Final answer: {}", "So:\nA: {}", "The answer is {}."]
@@ -242,4 +243,4 @@ def test_a_bad_reward_names_the_function_and_the_row(value):
         return value
 
     with pytest.raises(UserError, match=r"'my_reward' failed on train\.csv, line 3"):
-        total_reward(my_reward, Attempt(Task("?", "4", "train.csv, line 3"), []))
+        Scorer([as_reward(my_reward)]).score([Attempt(Task("?", "4", "train.csv, line 3"), [])])

@@ -8,11 +8,12 @@ from agentrl_lab.algos.passes import pass_at_k
 from agentrl_lab.data import Task
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Completion
-from agentrl_lab.rewards.shaping import parse_reward, verify_integer
-from agentrl_lab.rollout.scoring import Scorer
+from agentrl_lab.rewards.names import parse_reward
+from agentrl_lab.rewards.shaping import verify_integer
 from agentrl_lab.rollout.trajectory import Episode, Trajectory
 from agentrl_lab.runs import Run
 from agentrl_lab.train import train
+from tests.practice import pay
 
 NAMES = ["answer", "tiny-reward", "my rewards/run-2.py", "runs/lr-1e-3"]
 
@@ -46,7 +47,7 @@ def test_each_part_is_logged_and_length_leaves_out_tool_output(tiny):
     seat.read([9] * 3, [{"role": "tool", "content": "### ANSWER: 7 ###"}])
     seat.write(Completion([9] * 5, [0.0] * 5), "### ANSWER: 8 ###", 1)
     episode = Episode(Task("?", "7"), {"a": seat}, rewards=[0.0, 2.0])
-    Scorer("answer+0.5*format-0.1*length").score([episode], tiny.chat)
+    pay([episode], "answer+0.5*format-0.1*length", tiny.chat)
     assert episode.scores == {"reward/answer": 0, "reward/format": 1, "reward/length": 9}
     assert episode.reward == pytest.approx(2 + 0.5 - 0.9)
 
@@ -72,7 +73,7 @@ def test_an_openrlhf_reward_file_works_and_its_nan_stops_the_run(tmp_path):
     file = tmp_path / "theirs.py"
     file.write_text(THEIR_STYLE.replace("LIMIT", "15"), encoding="utf-8")
     keys = {"reward": file, "steps": 3, "eval.limit": 2, "rollout.prompts": 1}
-    with pytest.raises(UserError, match=r"reward_func in .*theirs.py' failed on sums, row .* nan"):
+    with pytest.raises(UserError, match=r"theirs.py' failed on sums, row .* nan"):
         train("rlvr", keys, out=tmp_path / "run")
     assert (tmp_path / "run" / "checkpoints" / "step_000001.pt").exists()
 

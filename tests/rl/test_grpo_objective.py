@@ -7,13 +7,12 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from agentrl_lab.algos.grpo import grpo_diagnostics, grpo_loss
-from agentrl_lab.course.expect_training import Recorder
+from agentrl_lab.course.expect_updates import Recorder
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.minimal.dpo import written_log_probs
 from agentrl_lab.minimal.sft import pad_rows
-from agentrl_lab.train.driver import build_trainer
 from agentrl_lab.train.resolve import load_config
-from agentrl_lab.utils.progress import silent
+from tests.practice import build_trainer
 
 
 def test_the_objective_has_the_trainers_gradient():
@@ -21,7 +20,7 @@ def test_the_objective_has_the_trainers_gradient():
     keys = {"algo.reduction": "sequence_mean", "algo.kl_coef": 0.5, "algo.epochs": 2}
     torch.manual_seed(0)
     config = load_config("rlvr", keys | {"eval.limit": 3, "optim.max_grad_norm": 1e9})
-    trainer = build_trainer(config, silent)
+    trainer = build_trainer(config)
     reference = copy.deepcopy(trainer.policy.model)
     with torch.no_grad():
         for weight in trainer.policy.model.parameters():
@@ -29,8 +28,8 @@ def test_the_objective_has_the_trainers_gradient():
     model = copy.deepcopy(trainer.policy.model)
 
     rewards = torch.tensor([[1.0, 0, 0, 0], [0, 0.5, 1, 1], [1, 1, 1, 1]])
-    tasks = [task for task in trainer.sources.held_out for _ in range(4)]
-    episodes = trainer.rollout(tasks, Sampling(56))
+    tasks = [task for task in trainer.evaluator.tasks for _ in range(4)]
+    episodes = trainer.rollouts.play(trainer.policy, tasks, Sampling(56))
     for episode, reward in zip(episodes, rewards.flatten().tolist(), strict=True):
         episode.rewards[-1] = reward
     trainer.optimizer = theirs = Recorder(trainer.policy.model, lr=0.02)

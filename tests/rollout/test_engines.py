@@ -2,6 +2,8 @@
 
 import sys
 import threading
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -30,36 +32,40 @@ def test_a_replica_takes_adapters_merged(bare_gpt2):
 
 
 def test_a_less_precise_sampler_disagrees_a_little():
-    rounded = new_trainer("rlvr", {"rollout.precision": "bfloat16"}).step(1).metrics
+    rounded = new_trainer("rlvr", {"rollout.precision": "bfloat16"}).step()
     assert 1e-5 < rounded["sampler_gap"] < 0.05
+
+
+POLICY = SimpleNamespace(model=torch.nn.Linear(1, 1))
 
 
 @given(st.integers(0, 5), st.integers(1, 4), st.integers(4, 12))
 def test_every_step_is_played_once_and_within_the_bound(staleness, first, last):
-    pipeline, played = Pipeline(staleness, last), []
+    pipeline, played = Pipeline(MagicMock(), staleness, last), []
 
-    def with_version(version):
-        return lambda: lambda step: played.append(step) or (step, version)
+    def sample(step, version, *_):
+        played.append(step)
+        return step, version
 
     for step in range(first, last + 1):
-        own, version = pipeline.get(step, with_version(step - 1))
+        own, version = pipeline.get(step, POLICY, sample)
         assert own == step and step - 1 - version == min(staleness, step - first)
     pipeline.close()
     assert played == list(range(first, last + 1))
 
 
 def test_sampling_goes_on_while_the_trainer_works():
-    pipeline, started, updated = Pipeline(1, 2), threading.Event(), threading.Event()
+    pipeline, started, updated = Pipeline(MagicMock(), 1, 2), threading.Event(), threading.Event()
 
-    def play(step):
+    def play(step, *_):
         if step == 2:
             started.set()
             return updated.wait(30)
 
-    pipeline.get(1, lambda: play)
+    pipeline.get(1, POLICY, play)
     assert started.wait(30)
     updated.set()
-    assert pipeline.get(2, lambda: play)
+    assert pipeline.get(2, POLICY, play)
 
 
 def test_an_async_run_repeats_and_records_its_versions(tmp_path):
@@ -105,7 +111,7 @@ def test_a_correction_weighs_the_gradient():
     def gradient(correction, shift):
         torch.manual_seed(0)
         trainer = new_trainer("rlvr", {"algo.correction": correction, "optim.max_grad_norm": 1e9})
-        episodes = trainer.sampler.for_step(1)[0].episodes
+        episodes = trainer.rollouts.for_step(trainer.policy, 1).episodes
         for seat in (seat for episode in episodes for seat in episode.seats.values()):
             seat.log_probs = [value - shift for value in seat.log_probs]
         experience = trainer.make_experience(episodes, torch.linspace(-1, 1, 8))

@@ -52,9 +52,9 @@ def test_a_worker_killed_mid_step_costs_no_episode(cluster):
     import ray
 
     trainer = new_trainer("calculator", cluster | {"rollout.prompts": 4})
-    engine = trainer.sampler.replica
+    engine = trainer.rollouts.pipeline.replica
     try:
-        undisturbed, _ = trainer.sampler.for_step(1)
+        undisturbed = trainer.rollouts.for_step(trainer.policy, 1)
         where = [ask(w, lambda: ray.get_runtime_context().get_node_id()) for w in engine.workers]
         assert len(set(where)) == 2
         victim, result, calls = (
@@ -73,7 +73,8 @@ def test_a_worker_killed_mid_step_costs_no_episode(cluster):
             return result(*arguments)
 
         engine._result = kill_in_the_second_turn
-        disturbed, figures = trainer.sampler.for_step(1)
+        disturbed = trainer.rollouts.for_step(trainer.policy, 1)
+        figures = disturbed.metrics
         assert figures["replaced_workers"] == 1
         assert len(disturbed.episodes) == 16 and tokens(disturbed) == tokens(undisturbed)
     finally:
@@ -87,7 +88,7 @@ def test_a_cluster_that_is_too_small_or_absent_is_named(cluster):
     ):
         trainer = new_trainer("rlvr", cluster | keys)
         with pytest.raises(UserError, match=message):
-            trainer.step(1)
+            trainer.step()
         trainer.close()
 
 

@@ -23,9 +23,9 @@ def test_it_follows_the_trainer(vllm, recipe):
 
 def test_a_failure_shows_its_log(vllm):
     trainer = new_trainer("rlvr", vllm)
-    trainer.sampler.replica.context = 10**9
+    trainer.rollouts.pipeline.replica.context = 10**9
     with pytest.raises(UserError, match=r"(?s)vLLM stopped.*max_model_len"):
-        trainer.step(1)
+        trainer.step()
     trainer.close()
 
 

@@ -14,7 +14,7 @@ from agentrl_lab.rewards.unit_tests import RESULT, first_failure, read_tests
 from agentrl_lab.tools import ToolCall
 from agentrl_lab.tools.sandbox import Execution, run_python
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
 
 
 def as_tool(code):

@@ -13,7 +13,7 @@ from agentrl_lab.tools import ToolCall, calculator, tool
 from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.demonstrations import as_calculator_use
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
-from agentrl_lab.utils.waiting import wait_for_all
+from agentrl_lab.utils.event_loop import wait_for_all
 
 PIECES = ["<tool_call>", "</tool_call>", "{", "}", '"', "\\", '"name"', ":", "[" * 2000, "é", "\n"]
 TEXT = st.lists(st.sampled_from(PIECES)).map("".join)

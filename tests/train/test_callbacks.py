@@ -69,13 +69,14 @@ def stop_at_2(step, metrics):
         ("capstone", {"rollout.prompts": 1, "warm_start.steps": 1, "deliver.enabled": False}),
     ],
 )
-def test_an_unfinished_run_is_evaluated_at_its_checkpoint(tmp_path, recipe, keys, own_files):
+def test_an_unfinished_run_is_evaluated_at_its_checkpoint(said, tmp_path, recipe, keys, own_files):
     keys = keys | {"steps": 3, "eval.limit": 4, "eval.every": 2, "seed": 1}
     keys |= {"data.train": own_files[recipe]} if recipe in own_files else {}
     with pytest.raises(KeyboardInterrupt):
         train(recipe, keys, out=tmp_path, callbacks=[stop_at_2])
-    files, said = set(tmp_path.rglob("*")), []
-    figures = evaluate(tmp_path, say=said.append).figures
+    files = set(tmp_path.rglob("*"))
+    said.clear()
+    figures = evaluate(tmp_path, quiet=False).figures
     row = json.loads((tmp_path / "metrics.jsonl").read_bytes().splitlines()[-1])
     assert figures == pytest.approx({name: row[f"eval/{name}"] for name in figures}, abs=1e-3)
     assert "checkpoint of step 2" in said[0] and set(tmp_path.rglob("*")) == files

@@ -6,8 +6,7 @@ import torch
 from agentrl_lab.lm import loading
 from agentrl_lab.rl import trainer
 from agentrl_lab.train import evaluate, train
-from agentrl_lab.train.config import TRAINERS
-from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.resolve import TRAINERS, load_config
 from tests.fake_cuda import CUDA, FakeCuda
 from tests.practice import letters
 
@@ -35,7 +34,7 @@ RUNS = {
 @pytest.fixture
 def cuda(monkeypatch):
     monkeypatch.setattr(loading, "_best_device", lambda: CUDA)
-    monkeypatch.setattr("agentrl_lab.lm.fitting.device_bytes", lambda device: 2**40)
+    monkeypatch.setattr("agentrl_lab.lm.memory.device_bytes", lambda device: 2**40)
     monkeypatch.setattr("agentrl_lab.train.memory.device_bytes", lambda device: 2**40)
     with FakeCuda() as mode:
         yield mode

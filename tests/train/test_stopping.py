@@ -132,7 +132,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on(monkeypatch, results, name
             fail_once(patch, RLTrainer, "save", SafetensorError(words))
         if name == "report":
             patch.setattr(
-                "agentrl_lab.train.stages.write_report",
+                "agentrl_lab.train.driver.write_report",
                 lambda run: FillingUp(run.path / "metrics.jsonl", "a").write(b""),
             )
         train(*RL, out=out)
@@ -152,7 +152,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on(monkeypatch, results, name
     ids=repr,
 )
 def test_the_advice_on_running_out_of_memory_can_be_followed(monkeypatch, cli, error):
-    fail_once(monkeypatch, RLTrainer, "step", error, lambda trainer, step: step == 3)
+    fail_once(monkeypatch, RLTrainer, "step", error, lambda trainer: trainer.steps_done == 2)
     code, output = cli("train", RL[0], "--out", "parts")
     assert code == 2 and "Saved step 2" in output
     assert "optim.micro_batch_tokens (now 1024) or rollout.batch_size (now 64)" in output

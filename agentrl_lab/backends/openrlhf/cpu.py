@@ -49,12 +49,13 @@ def launch(exported: Path, flags: Flags, log: Path, steps: int) -> None:
             command, cwd=exported, env=settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         try:
-            with progress("OpenRLHF step", steps) as update:
+            with progress("OpenRLHF step", steps) as bar:
                 for line in process.stdout or []:
                     file.write(line)
                     file.flush()
                     if found := re.search(rb"Global step (\d+):.*reward_mean': (-?[\d.]+)", line):
-                        update(int(found[1]), f"reward {float(found[2]):.2f}")
+                        bar.set_postfix_str(f"reward {float(found[2]):.2f}", refresh=False)
+                        bar.update(int(found[1]) - bar.n)
             process.wait()
         finally:
             if process.poll() is None:

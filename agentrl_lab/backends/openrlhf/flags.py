@@ -116,7 +116,7 @@ def _correction_flags(algo: AlgoSettings, version: Version) -> Flags:
             "level": "seq" if algo.correction == "seq-mask-tis" else "token",
             "mode": "clip" if algo.correction == "tis" else "mask",
         }
-    named["threshold"] = list(algo.correction_range)
+    named["threshold"] = [algo.correction_low, algo.correction_high]
     return {f"algo.advantage.is_correction_{name}": value for name, value in named.items()}
 
 

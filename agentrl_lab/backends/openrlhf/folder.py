@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 from agentrl_lab.backends.bundle import (
@@ -26,9 +25,8 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.single_turn import opening_messages
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import is_tiny
-from agentrl_lab.rewards.shaping import parse_reward
+from agentrl_lab.rewards.names import names_a_model, parse_reward
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.rollout.scoring import names_a_model
 from agentrl_lab.utils.files import write_text
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -45,7 +43,6 @@ def write_folder(
     nodes: int | None,
     gpus: int | None,
     agent: bool,
-    say: Callable[[str], None],
     copy_model: bool = False,
 ) -> None:
     """`copy_model` brings the model along whatever its size, as for a temporary one."""
@@ -55,7 +52,7 @@ def write_folder(
     translate.refuse_the_inexpressible(config, version, served_model=served is not None)
     nodes, gpus = nodes or DEFAULT_SIZE[profile][0], gpus or DEFAULT_SIZE[profile][1]
     hardware = translate.profile_flags(config, profile, nodes, gpus)
-    tasks, held_out = checked_tasks(config, data, "OpenRLHF", say)
+    tasks, held_out = checked_tasks(config, data, "OpenRLHF")
     with building(out, config, copy_model) as folder:
         task = {"model": bring_model(config.model, folder, "model", copy_model)}
         task |= task_settings(config, folder, served)
@@ -81,7 +78,7 @@ def write_folder(
 
 def _served_reward_model(config: RLConfig, agent: bool) -> str | None:
     """The reward model for OpenRLHF to run itself, if the reward is one."""
-    weights = parse_reward(config.paid_reward) if config.paid_reward else {}
+    weights = parse_reward(config.paid_reward)
     if not (models := [name for name in weights if names_a_model(name)]):
         return None
     if list(weights.values()) != [1.0] or not config.spec.one_turn or agent:

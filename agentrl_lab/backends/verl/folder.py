@@ -1,7 +1,6 @@
 """Write a folder that trains one of our configs on verl."""
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 from agentrl_lab.backends import bundle
@@ -24,7 +23,6 @@ def write_verl_folder(
     out: Path,
     nodes: int,
     gpus: int,
-    say: Callable[[str], None],
     copy_model: bool = False,
 ) -> None:
     if config.spec.several_seats:
@@ -35,7 +33,7 @@ def write_verl_folder(
         "cluster": translate.placement_overrides(config, nodes, gpus),
         "npu": translate.placement_overrides(config, 1, gpus, npu=True),
     }
-    tasks, held_out = bundle.checked_tasks(config, data, "verl", say)
+    tasks, held_out = bundle.checked_tasks(config, data, "verl")
     with bundle.building(out, config, copy_model) as folder:
         model = bundle.bring_model(config.model, folder, "model", copy_model)
         task = {"model": model} | bundle.task_settings(config, folder, None)

@@ -6,9 +6,8 @@ from typing import Any
 
 from agentrl_lab.backends.refusals import CARRIED, refuse, unexpressed
 from agentrl_lab.errors import UserError
-from agentrl_lab.rewards.shaping import parse_reward
+from agentrl_lab.rewards.names import names_a_model, parse_reward
 from agentrl_lab.rl.config import RLConfig
-from agentrl_lab.rollout.scoring import names_a_model
 
 VERSION = "0.9.1"
 ACTOR, ROLLOUT = "actor_rollout_ref.actor", "actor_rollout_ref.rollout"
@@ -66,7 +65,7 @@ def algorithm_overrides(config: RLConfig, context: int, model: str) -> Overrides
         "trainer.save_freq": config.checkpoint.every or config.steps,
         "trainer.max_actor_ckpt_to_keep": config.checkpoint.keep,
         "trainer.logger": ["console", "tensorboard"],
-        "algorithm.adv_estimator": ESTIMATORS[algo.estimator],
+        "algorithm.adv_estimator": ESTIMATORS[str(algo.estimator)],
         "algorithm.norm_adv_by_std_in_grpo": algo.estimator == "group_norm",
         "algorithm.gamma": algo.gamma,
         "algorithm.lam": algo.lam,

@@ -18,7 +18,7 @@ SPARE_TOKENS = 64
 
 
 @dataclass(eq=False)
-class Memory:
+class KVCache:
     """What a model has read of one conversation. It is out of date once the weights change.
 
     Attributes:
@@ -126,7 +126,7 @@ class InPlaceCache:
         return self.lean.hidden(ids, self._rotations.index_select(0, positions), attention, None)
 
     def latest(self, row: int, count: int) -> Tensor:
-        """A copy of one row's last tokens, for a `Memory`."""
+        """A copy of one row's last tokens, for a `KVCache`."""
         return self._room[:, :, row, :, self._end - count : self._end].clone()
 
     def _move(self, sources: Sequence[int]) -> None:

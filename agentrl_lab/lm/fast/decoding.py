@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.fast.cache import InPlaceCache, Memory
+from agentrl_lab.lm.fast.cache import InPlaceCache, KVCache
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.lean import NARROW, Lean
 from agentrl_lab.lm.fast.packing import distinct, shared_length
@@ -29,20 +29,20 @@ class Decoder:
     """Reads the texts at once. After that `logits` is (texts, vocabulary), for their next token."""
 
     def __init__(
-        self, model: Any, texts: Texts, memories: Sequence[Memory | None], expected_tokens: int = 0
+        self, model: Any, texts: Texts, caches: Sequence[KVCache | None], expected_tokens: int = 0
     ) -> None:
-        known = [memory or Memory() for memory in memories]
-        keys = [(memory.n_tokens, *text) for text, memory in zip(texts, known, strict=True)]
+        known = [cache or KVCache() for cache in caches]
+        keys = [(cache.n_tokens, *text) for text, cache in zip(texts, known, strict=True)]
         firsts, self._rows = distinct(keys)
         self._model: _LeanRows | _PlainRows = _PlainRows(model)
         if is_lean(model):
             self._model = _LeanRows(model, len(texts), expected_tokens)
         self._take(self._model.read([texts[n] for n in firsts], [known[n] for n in firsts]))
 
-    def remember(self, text: int, memory: Memory) -> None:
-        """Add what has been read of one text to its memory. Other models keep no memories."""
+    def remember(self, text: int, cache: KVCache) -> None:
+        """Add what has been read of one text to its cache. Other models keep no caches."""
         if isinstance(self._model, _LeanRows):
-            self._model.remember(self._rows[text], memory)
+            self._model.remember(self._rows[text], cache)
 
     def extend(self, texts: Sequence[int], tokens: Sequence[int]) -> None:
         """Go on with these texts only, each longer by one token."""
@@ -69,10 +69,10 @@ class _LeanRows:
         self._copied: dict[int, Tensor] = {}
 
     @torch.inference_mode()
-    def read(self, texts: Texts, memories: Sequence[Memory]) -> Tensor:
-        opening = self._opening(texts, memories)
+    def read(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor:
+        opening = self._opening(texts, caches)
         self.cache = InPlaceCache(self.lean, opening, self.max_rows)
-        known = [[part for part in memory.parts if part is not opening] for memory in memories]
+        known = [[part for part in cache.parts if part is not opening] for cache in caches]
         return self.lean.logits(self.cache.read(texts, known))
 
     @torch.inference_mode()
@@ -81,18 +81,18 @@ class _LeanRows:
         with self._threads():
             return self.lean.logits(self.cache.extend(sources, tokens))
 
-    def remember(self, row: int, memory: Memory) -> None:
-        if not memory.parts and self.cache.opening is not None:
-            memory.parts.append(self.cache.opening)
+    def remember(self, row: int, cache: KVCache) -> None:
+        if not cache.parts and self.cache.opening is not None:
+            cache.parts.append(self.cache.opening)
         if row not in self._copied:  # equal texts share one copy
-            self._copied[row] = self.cache.latest(row, self.cache.lengths[row] - memory.n_tokens)
-        memory.parts.append(self._copied[row])
+            self._copied[row] = self.cache.latest(row, self.cache.lengths[row] - cache.n_tokens)
+        cache.parts.append(self._copied[row])
 
-    def _opening(self, texts: Texts, memories: Sequence[Memory]) -> Tensor | None:
+    def _opening(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor | None:
         """The keys and values of a long start that all texts share, such as a system prompt."""
-        if any(memory.parts for memory in memories):
-            first = next(memory.parts[0] for memory in memories if memory.parts)
-            shared = all(memory.parts and memory.parts[0] is first for memory in memories)
+        if any(cache.parts for cache in caches):
+            first = next(cache.parts[0] for cache in caches if cache.parts)
+            shared = all(cache.parts and cache.parts[0] is first for cache in caches)
             pays = self.max_rows > 1 and first.shape[3] >= LONG_OPENING
             return first if shared and pays else None
         count = min(shared_length(texts[0], text[:-1]) for text in texts)
@@ -110,7 +110,7 @@ class _PlainRows:
         self.model = model
         self.cache: Any = None
 
-    def read(self, texts: Texts, memories: Sequence[Memory]) -> Tensor:
+    def read(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor:
         # Padding goes on the left, so that every row's next token lands in the same column.
         tensors = [torch.tensor(text, device=self.model.device) for text in texts]
         ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side="left")

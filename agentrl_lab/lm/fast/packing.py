@@ -111,7 +111,7 @@ def packed_hidden(
 def packed_logits(
     model: Any, ids: Tensor, attention: Tensor, actions: Tensor, allowed: Sequence[Sequence[int]]
 ) -> tuple[Tensor, list[int], list[int]]:
-    """The logits of each distinct action: one token, chosen in one context from one menu.
+    """The logits of each distinct action: one token, chosen in one context among the same tokens.
 
     Returns:
         The logits, (distinct, vocabulary). Then, counting in `ids[actions]`, an action for each of
@@ -119,8 +119,8 @@ def packed_logits(
     """
     lean = Lean(model)
     hidden, contexts = packed_hidden(lean, ids[:, :-1], attention[:, :-1], actions[:, 1:])
-    menus = map(tuple, allowed or [()] * len(contexts))
-    firsts, rows = distinct(list(zip(contexts, ids[actions].tolist(), menus, strict=True)))
+    limits = map(tuple, allowed or [()] * len(contexts))
+    firsts, rows = distinct(list(zip(contexts, ids[actions].tolist(), limits, strict=True)))
     needed = torch.tensor([contexts[action] for action in firsts], device=lean.device)
     return lean.logits(hidden.index_select(0, needed)), firsts, rows
 

@@ -11,7 +11,7 @@ from agentrl_lab.lm.batch import micro_batches
 from agentrl_lab.lm.precision import computing, set_precision
 from agentrl_lab.lm.sampling import Completion, Request, Sampling, sample
 from agentrl_lab.lm.weights import Weights
-from agentrl_lab.rollout.engines.protocol import Blueprint
+from agentrl_lab.rollout.engines.protocol import EngineConfig
 
 SLACK = 16  # tokens by which lengths may differ before another batch is worth its overhead
 
@@ -38,7 +38,7 @@ class LocalEngine:
         rows = list(range(len(requests)))
         alike = [rows]
         # A choice takes a token or two, so the cost is in reading, and padding would double it.
-        if all(request.menu for request in requests):
+        if all(request.choices for request in requests):
             alike = micro_batches([request.n_unread + SLACK for request in requests], 2**31)
         for rows in alike:
             for start in range(0, len(rows), self.batch_size):
@@ -50,15 +50,16 @@ class LocalReplica(LocalEngine):
 
     replaced = 0
 
-    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+    def __init__(self, config: EngineConfig, device: torch.device) -> None:
         from transformers import AutoModelForCausalLM
 
         # Its first weights are random, and drawing them must not change the run's luck.
         with torch.random.fork_rng(devices=[]):
-            config = copy.deepcopy(blueprint.config)
-            model = AutoModelForCausalLM.from_config(config, dtype=blueprint.precision)
-        set_precision(model, blueprint.precision)
-        super().__init__(model.to(device).eval(), blueprint.stop_ids, blueprint.batch_size)
+            model = AutoModelForCausalLM.from_config(
+                copy.deepcopy(config.model), dtype=config.precision
+            )
+        set_precision(model, config.precision)
+        super().__init__(model.to(device).eval(), config.stop_ids, config.batch_size)
 
     @torch.no_grad()
     def load(self, weights: Weights) -> None:

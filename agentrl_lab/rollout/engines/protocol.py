@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentrl_lab.lm.precision import Precision
+from agentrl_lab.lm.policy import Policy
+from agentrl_lab.lm.precision import Precision, precision_of
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.lm.weights import Weights
 
@@ -34,15 +35,22 @@ class Replica(Engine, Protocol):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class EngineConfig:
     """All that a replica needs but the weights, so that it reads no file and no hub.
 
     Attributes:
-        config: the model's transformers config.
+        model: its transformers config.
         batch_size: the most replies to sample at once.
     """
 
-    config: Any
+    model: Any
     stop_ids: frozenset[int]
     precision: Precision
     batch_size: int
+
+    @classmethod
+    def of(
+        cls, policy: Policy, batch_size: int = 64, precision: Precision | None = None
+    ) -> "EngineConfig":
+        precision = precision or precision_of(policy.model)
+        return cls(policy.model.config, frozenset(policy.chat.stop_ids), precision, batch_size)

@@ -13,11 +13,11 @@ from typing import Any
 import torch
 
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.fast.cache import Memory
+from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.local import LocalReplica
-from agentrl_lab.rollout.engines.protocol import Blueprint
+from agentrl_lab.rollout.engines.protocol import EngineConfig
 from agentrl_lab.rollout.engines.ray_cluster import connect, require_ray
 from agentrl_lab.rollout.engines.settings import RaySettings
 
@@ -44,11 +44,11 @@ class Shard:
 class Sampler:
     """The actor."""
 
-    def __init__(self, blueprint: Blueprint, settings: RaySettings) -> None:
+    def __init__(self, config: EngineConfig, settings: RaySettings) -> None:
         torch.set_num_threads(settings.cpus)
-        self.engine = LocalReplica(blueprint, torch.device("cuda" if settings.gpus else "cpu"))
+        self.engine = LocalReplica(config, torch.device("cuda" if settings.gpus else "cpu"))
         self.loaded: Any = None
-        self.memories: dict[int, Memory] = {}
+        self.caches: dict[int, KVCache] = {}
 
     def ready(self) -> None:
         """Returns once the actor has started."""
@@ -58,10 +58,10 @@ class Sampler:
 
         if shard.weights != self.loaded:
             self.engine.load(ray.get(shard.weights))
-            self.loaded, self.memories = shard.weights, {}
-        self.memories = {n: self.memories.get(n) or Memory() for n in shard.going_on}
+            self.loaded, self.caches = shard.weights, {}
+        self.caches = {n: self.caches.get(n) or KVCache() for n in shard.going_on}
         requests = [
-            request if n is None else replace(request, memory=self.memories[n])
+            request if n is None else replace(request, cache=self.caches[n])
             for request, n in shard.requests
         ]
         luck = torch.Generator().manual_seed(shard.seed)
@@ -71,15 +71,15 @@ class Sampler:
 class RayEngine:
     """`replaced` counts the workers that died and were started again."""
 
-    def __init__(self, blueprint: Blueprint, settings: RaySettings) -> None:
+    def __init__(self, config: EngineConfig, settings: RaySettings) -> None:
         require_ray()
-        self.blueprint, self.settings = blueprint, settings
+        self.config, self.settings = config, settings
         self.workers: list[Any] = []
         self.replaced = 0
         self._disconnect = lambda: None
         self._numbers = itertools.count()
         # A conversation stays with the worker that holds its cache: (worker, its own number).
-        self._homes: weakref.WeakKeyDictionary[Memory, tuple[int, int]]
+        self._homes: weakref.WeakKeyDictionary[KVCache, tuple[int, int]]
         self._homes = weakref.WeakKeyDictionary()
 
     def load(self, weights: Weights) -> None:
@@ -93,8 +93,8 @@ class RayEngine:
         for row, request in enumerate(requests):
             # Neighbours go together, since a group shares its prompt.
             worker = row * len(self.workers) // len(requests)
-            if request.memory:
-                worker, _ = self._homes.setdefault(request.memory, (worker, next(self._numbers)))
+            if request.cache:
+                worker, _ = self._homes.setdefault(request.cache, (worker, next(self._numbers)))
             rows[worker].append(row)
         shards = {
             worker: self._shard([requests[row] for row in mine], sampling)
@@ -116,8 +116,8 @@ class RayEngine:
 
     def _shard(self, requests: list[Request], sampling: Sampling) -> Shard:
         numbered = [
-            (replace(request, memory=None), self._homes[request.memory][1])
-            if request.memory
+            (replace(request, cache=None), self._homes[request.cache][1])
+            if request.cache
             else (request, None)
             for request in requests
         ]
@@ -148,7 +148,7 @@ class RayEngine:
         settings, errors = self.settings, self._ray.exceptions
         needs = {"num_cpus": settings.cpus, "num_gpus": settings.gpus}
         actor = self._ray.remote(Sampler).options(**needs, scheduling_strategy="SPREAD")
-        workers = [actor.remote(self.blueprint, settings) for _ in range(count)]
+        workers = [actor.remote(self.config, settings) for _ in range(count)]
         try:
             self._ray.get([worker.ready.remote() for worker in workers], timeout=settings.timeout)
         except errors.GetTimeoutError as error:

@@ -19,7 +19,7 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.offline import LOOPBACK_ONLY, VLLM_ON_CPU
-from agentrl_lab.rollout.engines.protocol import Blueprint
+from agentrl_lab.rollout.engines.protocol import EngineConfig
 from agentrl_lab.rollout.engines.settings import VllmSettings
 from agentrl_lab.utils.settings import expand_home
 from agentrl_lab.utils.worker import StartError, Worker
@@ -32,8 +32,8 @@ HAS_VLLM = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('v
 class VllmEngine:
     replaced = 0
 
-    def __init__(self, blueprint: Blueprint, settings: VllmSettings, context: int) -> None:
-        self.blueprint, self.settings, self.context = blueprint, settings, context
+    def __init__(self, config: EngineConfig, settings: VllmSettings, context: int) -> None:
+        self.config, self.settings, self.context = config, settings, context
         self.python = _find_python(settings)
         self._worker: Worker | None = None
         self._folder: Path
@@ -47,30 +47,30 @@ class VllmEngine:
         variables = VLLM_ON_CPU | dict(os.environ) | LOOPBACK_ONLY
         log = self._folder / "vllm.log"
         self._worker = Worker(SCRIPT, self.python, variables, log, by_the_clock=True)
-        self.blueprint.config.save_pretrained(self._folder)
+        self.config.model.save_pretrained(self._folder)
         save_file(weights, self._folder / "model.safetensors")
         options = {
             "model": str(self._folder),
-            "dtype": self.blueprint.precision,
+            "dtype": self.config.precision,
             "max_model_len": self.context,
-            "max_num_seqs": self.blueprint.batch_size,
+            "max_num_seqs": self.config.batch_size,
         }
         torch.cuda.empty_cache()  # vLLM counts what the trainer has cached as taken
         n_weights = sum(weight.numel() for weight in weights.values())
-        weight_bytes = n_weights * getattr(torch, self.blueprint.precision).itemsize
+        weight_bytes = n_weights * getattr(torch, self.config.precision).itemsize
         self._ask("start", options, self.settings.memory, weight_bytes)
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        stop_ids = self.blueprint.stop_ids
+        stop_ids = self.config.stop_ids
         replies = [Completion() for _ in requests]
         writing = list(zip(requests, replies, strict=True))
-        # vLLM limits a whole request to one set of tokens, so a menu takes a request a choice.
+        # vLLM limits a whole request to one set of tokens, so each choice takes a request.
         while writing := [pair for pair in writing if _needs_more(*pair, sampling, stop_ids)]:
             jobs = [_job(request, reply, sampling, stop_ids) for request, reply in writing]
             for (_, reply), written in zip(writing, self._ask("generate", jobs), strict=True):
                 for token, log_prob in written:
                     reply.add([token], log_prob, stop_ids)
-            writing = [(request, reply) for request, reply in writing if request.menu]
+            writing = [(request, reply) for request, reply in writing if request.choices]
         return replies
 
     def close(self) -> None:
@@ -94,9 +94,9 @@ class VllmEngine:
 def _needs_more(
     request: Request, reply: Completion, sampling: Sampling, stop_ids: frozenset[int]
 ) -> bool:
-    """Also writes the tokens that a menu leaves no choice about."""
-    if request.menu:
-        reply.add(request.menu.forced(reply.tokens), 0.0, stop_ids)
+    """Also writes the tokens that all the legal replies share."""
+    if request.choices:
+        reply.add(request.choices.forced(reply.tokens), 0.0, stop_ids)
     return not reply.finished and len(reply.tokens) < sampling.max_new_tokens
 
 
@@ -104,8 +104,8 @@ def _job(
     request: Request, reply: Completion, sampling: Sampling, stop_ids: frozenset[int]
 ) -> tuple[list[int], dict[str, Any]]:
     return [*request.tokens, *reply.tokens], {
-        "max_tokens": 1 if request.menu else sampling.max_new_tokens,
-        "allowed_token_ids": request.menu.allowed(reply.tokens) if request.menu else None,
+        "max_tokens": 1 if request.choices else sampling.max_new_tokens,
+        "allowed_token_ids": request.choices.allowed(reply.tokens) if request.choices else None,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
         "stop_token_ids": sorted(stop_ids),

@@ -35,7 +35,7 @@ def start(options: dict[str, Any], gpu_share: float, weight_bytes: int) -> bool:
         **options,
         skip_tokenizer_init=True,
         generation_config="vllm",  # or the model's own sampling defaults would apply
-        logprobs_mode="processed_logprobs",  # after the temperature and the menu
+        logprobs_mode="processed_logprobs",  # after the temperature and the allowed tokens
         enforce_eager=True,
         distributed_executor_backend="uni",
     )

@@ -12,7 +12,7 @@ from agentrl_lab.rewards.shaping import formatted_answer
 from agentrl_lab.tasks.shop.orders import read_shelf
 from agentrl_lab.tools.definition import Tool
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
-from agentrl_lab.utils.waiting import settled
+from agentrl_lab.utils.event_loop import settled
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from agentrl_lab.data import register_data
 from agentrl_lab.tasks.stories.judge import story_preferences
-from agentrl_lab.tasks.stories.writing import story_tasks
+from agentrl_lab.tasks.stories.writer import story_tasks
 
 register_data("stories", story_tasks, judge="story_judge")
 register_data(

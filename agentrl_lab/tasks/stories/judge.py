@@ -11,7 +11,7 @@ import re
 from agentrl_lab.data.rows import Preference
 from agentrl_lab.rewards.registry import Attempt, register_reward
 from agentrl_lab.tasks import words
-from agentrl_lab.tasks.stories.writing import (
+from agentrl_lab.tasks.stories.writer import (
     ANIMALS,
     MOODS,
     MOST_SENTENCES,

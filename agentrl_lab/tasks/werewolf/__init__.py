@@ -2,7 +2,7 @@
 
 from agentrl_lab.data import register_data
 from agentrl_lab.envs import register_env
-from agentrl_lab.tasks.werewolf.building import werewolf_envs
+from agentrl_lab.tasks.werewolf.factory import werewolf_envs
 from agentrl_lab.tasks.werewolf.seeds import seed_tasks
 from agentrl_lab.tasks.werewolf.settings import WerewolfSettings
 

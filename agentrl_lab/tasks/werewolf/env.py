@@ -12,7 +12,7 @@ from agentrl_lab.tasks.werewolf.habits import count_habits
 from agentrl_lab.tasks.werewolf.log import game_log
 from agentrl_lab.tasks.werewolf.players import Player, new_briefing
 from agentrl_lab.tasks.werewolf.rules import SEATS, Move, side_of
-from agentrl_lab.utils.waiting import settled
+from agentrl_lab.utils.event_loop import settled
 
 # The players for a new game. The seats that it leaves out are the policy's.
 Seating = Callable[[Game], dict[str, Player]]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from agentrl_lab.envs.protocol import Turn
 from agentrl_lab.tasks.werewolf.env import Seating, WerewolfEnv
+from agentrl_lab.utils.event_loop import wait_for_all
+from agentrl_lab.utils.log import notes
 from agentrl_lab.utils.progress import progress
-from agentrl_lab.utils.waiting import wait_for_all
 
 
 def play_games(
@@ -13,8 +14,8 @@ def play_games(
 ) -> list[Turn]:
     """Each game's last turn, which holds its log and the reward and scores of `side`."""
     ends: list[Turn] = []
-    with progress("game", len(seeds), quiet=quiet) as update:
+    with notes(quiet=quiet), progress("game", len(seeds)) as bar:
         while wave := seeds[len(ends) : len(ends) + at_once]:
             ends += wait_for_all(WerewolfEnv(seed, side, seating).reset() for seed in wave)
-            update(len(ends), "")
+            bar.update(len(wave))
     return ends

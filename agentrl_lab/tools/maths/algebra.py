@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.tools.maths.printing import show_number, show_rounded
+from agentrl_lab.tools.maths.numerals import show_number, show_rounded
 from agentrl_lab.tools.maths.vocabulary import CONSTANTS, FUNCTIONS, Tree
 from agentrl_lab.utils.worker import Worker
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 from agentrl_lab.tools.definition import tool
 from agentrl_lab.tools.maths.algebra import simplify, solve
 from agentrl_lab.tools.maths.exact import fold
+from agentrl_lab.tools.maths.numerals import show_number
 from agentrl_lab.tools.maths.parser import parse
-from agentrl_lab.tools.maths.printing import show_number
 
 
 @tool

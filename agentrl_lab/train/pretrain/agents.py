@@ -16,7 +16,7 @@ from agentrl_lab.messages import Message
 from agentrl_lab.rewards.rubric import ANSWERS, judge_prompt
 from agentrl_lab.tasks import cipher, diary, facts, favours, functions, house
 from agentrl_lab.train.pretrain.corpus import Document
-from agentrl_lab.utils.waiting import settled, wait_for_all
+from agentrl_lab.utils.event_loop import settled, wait_for_all
 
 MOST_TURNS = 30
 JUDGED_REPLIES = 4  # in each step

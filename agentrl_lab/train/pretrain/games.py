@@ -34,7 +34,9 @@ def play_and_read(game: Game, seats: list[str], chat: Chat) -> list[list[int]]:
     briefings, ids = {s: TerseBriefing(s) for s in seats}, {s: list[int]() for s in seats}
     while game.questions:
         moves = {s: players[s].move(game.views[s], asked) for s, asked in game.questions.items()}
-        for seat in (seat for seat in seats if seat in moves):
+        for seat in seats:
+            if seat not in moves:
+                continue
             question = game.questions[seat]
             (news,) = briefings[seat].messages(game.views[seat], question)
             reply = phrase(question.kind, moves[seat])

@@ -75,7 +75,7 @@ def pretrain_on_agent_tasks(out: Path, steps: int, seed: int = 0) -> None:
 
 def _fit(model: Any, steps: int, documents_for: Callable[[int], list[Document]]) -> None:
     optimizer = Muon(model.parameters(), layer_matrices(model), matrix_decay=0.1)
-    with progress("pretrain", steps) as update:
+    with progress("pretrain", steps) as bar:
         for step in range(steps):
             loss = _accumulate_gradients(model, documents_for(step))
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -83,7 +83,8 @@ def _fit(model: Any, steps: int, documents_for: Callable[[int], list[Document]])
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(warm_up, 1.0, cool_down)
             optimizer.step()
             optimizer.zero_grad()
-            update(step + 1, f"loss {loss:.3f}")
+            bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
+            bar.update()
 
 
 def _new_model(tokenizer: Any) -> Any:

@@ -9,7 +9,7 @@ from collections import Counter
 
 from agentrl_lab.tasks import words
 from agentrl_lab.tasks.instructions import draw_worksheet
-from agentrl_lab.tasks.stories.writing import draw_topic, write_story
+from agentrl_lab.tasks.stories.writer import draw_topic, write_story
 
 ROLES = ["werewolf", "werewolf", "villager", "villager", "villager", "seer", "witch"]
 

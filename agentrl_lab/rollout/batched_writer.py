@@ -1,0 +1,91 @@
+"""Write the replies of `agentrl-lab serve`, with all waiting requests in one batch.
+
+Each round adds a few tokens to every reply. Between rounds, new requests join, finished ones leave,
+and the text so far goes out. That is a coarse form of continuous batching.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+
+from agentrl_lab.api.chat import ChatRequest, Progress
+from agentrl_lab.errors import UserError
+from agentrl_lab.lm.fast.cache import KVCache
+from agentrl_lab.lm.policy import Policy
+from agentrl_lab.lm.sampling import Completion, Request, Sampling
+from agentrl_lab.rollout.engines.local import LocalEngine
+
+TOKENS_PER_ROUND = 8
+COLDEST = 1e-4  # a lower temperature would overflow the logits, and counts as 0
+
+
+@dataclass(eq=False)
+class _Job:
+    request: Request
+    sampling: Sampling
+    done: "asyncio.Future[Completion]" = field(default_factory=asyncio.Future)
+
+
+class BatchedWriter:
+    """Args:
+    batch_size: replies in progress at once. Further requests wait.
+    max_new_tokens: the longest reply, for a request that names no limit.
+    """
+
+    def __init__(self, policy: Policy, batch_size: int, max_new_tokens: int) -> None:
+        self.policy, self.max_new_tokens = policy, max_new_tokens
+        self.engine = LocalEngine(policy.model, policy.chat.stop_ids, batch_size)
+        self._slots, self._busy = asyncio.Semaphore(batch_size), asyncio.Lock()
+        self._waiting: list[_Job] = []
+        self._rounds: set[asyncio.Task[None]] = set()
+
+    async def __call__(self, key: str, request: ChatRequest) -> AsyncGenerator[Progress, None]:
+        chat, context = self.policy.chat, self.policy.context_length
+        prompt = chat.prompt(request.messages, request.schemas)
+        if len(prompt) >= context:
+            raise UserError(f"The messages have {len(prompt)} tokens. The context is {context}.")
+        wanted = request.max_completion_tokens or request.max_tokens or self.max_new_tokens
+        limit = min(wanted, context - len(prompt))
+        temperature = 1.0 if request.temperature is None else request.temperature
+        temperature *= temperature >= COLDEST
+        ids, cache = list[int](), KVCache()
+        async with self._slots:
+            while True:
+                count = min(TOKENS_PER_ROUND, limit - len(ids))
+                sampling = Sampling(count, temperature, request.top_p or 1.0)
+                part = await self._write(_Job(Request(prompt + ids, cache=cache), sampling))
+                ids = ids + part.tokens
+                whole = chat.reply(ids, may_call=bool(request.schemas))
+                if (text := request.until_stop(whole)) != whole or part.finished:
+                    yield Progress(text, "stop", prompt, ids)
+                    return
+                yield Progress(text, "length" if len(ids) >= limit else None, prompt, ids)
+                if len(ids) >= limit:
+                    return
+
+    async def _write(self, job: _Job) -> Completion:
+        self._waiting.append(job)
+        # A task of its own, so that one client's leaving cannot cancel the others' round.
+        self._rounds.add(task := asyncio.create_task(self._round()))
+        task.add_done_callback(self._rounds.discard)
+        return await asyncio.shield(job.done)
+
+    async def _round(self) -> None:
+        async with self._busy:
+            if self._waiting:
+                await asyncio.sleep(0.002)  # lets the replies of the last round ask for more
+            alike: dict[Sampling, list[_Job]] = defaultdict(list)
+            while self._waiting:
+                job = self._waiting.pop(0)
+                alike[job.sampling].append(job)
+            for sampling, jobs in alike.items():
+                requests = [job.request for job in jobs]
+                try:
+                    parts = await asyncio.to_thread(self.engine.generate, requests, sampling)
+                except Exception as error:  # such as full memory, which the next round may not meet
+                    for job in jobs:
+                        job.done.set_exception(error)
+                else:
+                    for job, part in zip(jobs, parts, strict=True):
+                        job.done.set_result(part)

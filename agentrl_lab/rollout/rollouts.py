@@ -1,0 +1,247 @@
+"""Play episodes of some tasks, and score them. Training and evaluation both start here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+import torch
+
+from agentrl_lab.data import Task, read_rows
+from agentrl_lab.data.order import rows_between, share_out
+from agentrl_lab.envs import Env, MakeEnv, SingleTurnEnv
+from agentrl_lab.errors import UserError, require_positive
+from agentrl_lab.lm.policy import Policy
+from agentrl_lab.lm.sampling import Sampling
+from agentrl_lab.rewards.adapters import as_reward
+from agentrl_lab.rewards.scorer import Scorer, ScoringSettings
+from agentrl_lab.rollout.collector import Collector
+from agentrl_lab.rollout.engines.local import LocalEngine
+from agentrl_lab.rollout.engines.protocol import Engine
+from agentrl_lab.rollout.league import OpponentPool
+from agentrl_lab.rollout.matches import Match
+from agentrl_lab.rollout.metrics import by_task, require_some, summarise_sources
+from agentrl_lab.rollout.pipeline import Pipeline
+from agentrl_lab.rollout.selection import Groups, Selection
+from agentrl_lab.rollout.trajectory import Episode
+from agentrl_lab.utils.log import warning_if_slow
+from agentrl_lab.utils.seeds import derive_seed
+
+MOST_EMPTY_STEPS = 10  # in a row. More suggest that something is down, such as an endpoint.
+
+
+@dataclass(frozen=True)
+class Source:
+    """Tasks with an environment and a reward of their own. `weight` is their share of a step."""
+
+    tasks: Sequence[Task]
+    make_env: MakeEnv
+    scorer: Scorer
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """One step's episodes: all that were played, and the groups to learn from."""
+
+    episodes: list[Episode]
+    groups: Groups
+    metrics: dict[str, float]
+
+
+@dataclass(eq=False)
+class Rollouts:
+    """Attributes:
+    tasks: `Task`s, or anything that `read_rows` takes. Or several `Source`s, by name.
+    make_env: makes the environment of one episode. By default the model replies once.
+    rewards: functions or reward models. Their weighted sum is added to what the environment pays.
+    judge: one more, which is logged and never paid.
+    selection: chooses the episodes to learn from, if not all.
+    league: seats opponents, in a game with several sides.
+    pipeline: samples the training episodes elsewhere, or ahead of the update.
+
+    The others are the settings of the config's `rollout` section.
+    """
+
+    tasks: Any
+    make_env: MakeEnv | None = None
+    rewards: Sequence[Any] = ()
+    _: KW_ONLY
+    reward_weights: Sequence[float] | None = None
+    judge: Any = None
+    scoring: ScoringSettings | None = None
+    tasks_per_step: int = 8
+    group_size: int = 8
+    max_new_tokens: int = 256
+    max_turns: int = 16
+    max_context: int = 4096
+    temperature: float = 1.0
+    top_p: float = 1.0
+    batch_size: int = 64
+    constrain: bool = True
+    seed: int = 0
+    selection: Selection | None = None
+    league: OpponentPool | None = None
+    pipeline: Pipeline | None = None
+    sources: Mapping[str, Source] = field(init=False, repr=False)
+    _empty_steps: int = field(init=False, default=0)
+
+    def play(
+        self,
+        policy: Policy,
+        tasks: Sequence[Task],
+        sampling: Sampling,
+        engine: Engine | None = None,
+        matches: Sequence[Match] = (),
+    ) -> list[Episode]:
+        """One scored episode for each task. An environment with its own reward pays as it plays."""
+        episodes = self.collector(policy, engine).collect(tasks, sampling, matches)
+        for source in self.sources.values():
+            own = [e for e in episodes if e.is_usable and self.source_of(e.task) is source]
+            attempts = [e.attempt(policy.chat, source.scorer) for e in own if source.scorer.parts]
+            with warning_if_slow("a reward has not returned. If it can hang, set scoring.timeout."):
+                for episode, scored in zip(own, source.scorer.score(attempts), strict=False):
+                    episode.pay(scored)
+        return episodes
+
+    def for_step(self, policy: Policy, step: int) -> Sampled:
+        """A group of episodes for each of this training step's tasks."""
+
+        def sample(*arguments: Any) -> Sampled:
+            return self._sample(policy, *arguments)
+
+        sampled = (
+            self.pipeline.get(step, policy, sample) if self.pipeline else sample(step, step - 1)
+        )
+        self._empty_steps = (
+            0 if any(e.is_usable for e in sampled.episodes) else self._empty_steps + 1
+        )
+        if self._empty_steps >= MOST_EMPTY_STEPS:
+            require_some(sampled.episodes)
+        if self.pipeline and self.pipeline.replica.replaced:
+            sampled.metrics["replaced_workers"] = self.pipeline.replica.replaced
+        return sampled
+
+    def evaluate(
+        self, policy: Policy, tasks: Any, *, temperature: float = 0.0, samples: int = 1
+    ) -> dict[str, float]:
+        """The mean reward and scores on these tasks, with pass@k if each gets several samples."""
+        episodes = self.play_held_out(policy, as_tasks(tasks), temperature, samples)
+        return summarise_sources(episodes, samples, passes=True)
+
+    def play_held_out(
+        self, policy: Policy, tasks: Sequence[Task], temperature: float = 0.0, samples: int = 1
+    ) -> list[Episode]:
+        if self.pipeline:
+            self.pipeline.drain()
+        matches = self.league.held_out_matches(len(tasks), samples) if self.league else ()
+        repeated = [task for task in tasks for _ in range(samples)]
+        sampling = Sampling(self.max_new_tokens, temperature)
+        require_some(episodes := self.play(policy, repeated, sampling, None, matches))
+        return episodes
+
+    def tasks_for_step(self, step: int, later_round: int = 0) -> list[Task]:
+        """Later rounds have orders of their own, so that no step's usual rows are used up."""
+        if not all(source.tasks for source in self.sources.values()):
+            raise UserError("There are no tasks to train on.")
+        seed = derive_seed(self.seed, later_round, 0, 0) if later_round else self.seed
+        weights = [source.weight for source in self.sources.values()]
+        starts, stops = (share_out(n * self.tasks_per_step, weights) for n in (step - 1, step))
+        return [
+            replace(task, data_source=name) if name else task
+            for (name, source), start, stop in zip(self.sources.items(), starts, stops, strict=True)
+            for task in rows_between(source.tasks, start, stop, seed)
+        ]
+
+    def collector(self, policy: Policy, engine: Engine | None = None) -> Collector:
+        if self.max_new_tokens >= (context := min(self.max_context, policy.context_length)):
+            raise UserError(
+                f"max_new_tokens={self.max_new_tokens} leaves no room for a prompt in a context "
+                f"of {context} tokens."
+            )
+        engine = engine or LocalEngine(policy.model, policy.chat.stop_ids, self.batch_size)
+        limits = self.max_turns, context, self.batch_size, self.constrain
+        find = self.league.find if self.league else None
+        return Collector(engine, policy.chat, self.env_for, *limits, find)
+
+    def env_for(self, task: Task) -> Env:
+        return self.source_of(task).make_env(task)
+
+    def source_of(self, task: Task) -> Source:
+        return self.sources.get(task.data_source) or next(iter(self.sources.values()))
+
+    def close(self) -> None:
+        if self.pipeline:
+            self.pipeline.close()
+
+    def _sample(
+        self,
+        policy: Policy,
+        step: int,
+        version: int,
+        engine: Engine | None = None,
+        generator: torch.Generator | None = None,
+    ) -> Sampled:
+        """`version` is how many steps the weights that sample have taken."""
+        sampling = Sampling(self.max_new_tokens, self.temperature, self.top_p, generator=generator)
+        rounds: list[list[Episode]] = []
+
+        def play(tasks: list[Task]) -> Groups:
+            repeated = [task for task in tasks for _ in range(self.group_size)]
+            shape = self.tasks_per_step, self.group_size
+            matches = self.league.draw(step, *shape, self.seed) if self.league else ()
+            rounds.append(self.play(policy, repeated, sampling, engine, matches))
+            if self.league:
+                self.league.record(rounds[-1])
+            if self.selection and any(episode.seat_rewards for episode in rounds[-1]):
+                raise UserError(
+                    "Choosing episodes needs one reward for each, and this environment pays single "
+                    "seats. Use selection.method=all."
+                )
+            return by_task(rounds[-1], self.group_size)
+
+        def new_tasks() -> list[Task]:
+            return self.tasks_for_step(step, len(rounds))
+
+        groups = self.selection(new_tasks, play) if self.selection else play(new_tasks())
+        episodes, kept = [e for each in rounds for e in each], {id(e) for g in groups for e in g}
+        for episode in episodes:
+            episode.set_aside = id(episode) not in kept
+            for trajectory in episode.trajectories:
+                trajectory.version = version
+
+        # Only the first round is a fair sample of the policy.
+        metrics = summarise_sources(rounds[0], self.group_size)
+        metrics["sampled_tokens"] = sum(episode.n_actions for episode in episodes)
+        if seats := [seat for episode in rounds[0] for seat in episode.trajectories]:
+            written = sum(seat.n_actions for seat in seats)
+            metrics["surprise"] = -sum(sum(seat.log_probs) for seat in seats) / written
+        if self.selection:
+            metrics |= {"rounds": len(rounds), "groups": len(groups)}
+        if self.pipeline and self.pipeline.staleness:
+            metrics["staleness"] = step - 1 - version
+        return Sampled(episodes, groups, metrics)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "tasks_per_step", "group_size", "max_new_tokens", "max_turns")
+        require_positive(self, "temperature", "top_p", "batch_size")
+        if self.league and (self.selection or (self.pipeline and self.pipeline.staleness)):
+            raise UserError("A league cannot be combined with a selection or with staleness.")
+        if isinstance(self.tasks, Mapping):
+            self.sources = self.tasks
+            return
+        rewards = self.rewards if isinstance(self.rewards, list | tuple) else [self.rewards]
+        weights = self.reward_weights or [1.0] * len(rewards)
+        if len(weights) != len(rewards):
+            raise UserError(f"There are {len(rewards)} rewards and {len(weights)} reward_weights.")
+        if not (self.make_env or rewards or self.judge):
+            raise UserError("Nothing would be paid. Give `rewards`, or an environment that pays.")
+        parts = [as_reward(r, weight=weight) for r, weight in zip(rewards, weights, strict=True)]
+        scorer = Scorer(parts, self.judge and as_reward(self.judge), self.scoring)
+        if not self.make_env:
+            self.make_env, self.max_turns = lambda task: SingleTurnEnv(task, reward=None), 1
+        self.sources = {"": Source(as_tasks(self.tasks), self.make_env, scorer)}
+
+
+def as_tasks(given: Any) -> Sequence[Task]:
+    is_read = isinstance(given, list | tuple) and all(isinstance(each, Task) for each in given)
+    return given if is_read else read_rows(given, "prompts")
