@@ -50,7 +50,6 @@ class Endpoint:
         timeout: float,
         retries: int,
     ) -> None:
-        import httpx2
         import openai  # slow to import, and few runs need it
 
         if not url.startswith(("http://", "https://")):
@@ -69,7 +68,7 @@ class Endpoint:
                 timeout=timeout,
                 max_retries=retries,
             )
-        except (httpx2.InvalidURL, ValueError) as error:
+        except Exception as error:  # its kind depends on the version of the client
             raise UserError(f"{url} is not a valid address: {error}") from error
         log.warning(f"conversations go to {url!a}{f' with your {variable}' if key else ''}.")
         self.url, self._slots = url, asyncio.Semaphore(concurrency)
