@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.headline import is_rate
+from agentrl_lab.runs.headline import is_rate, lower_is_better
 from agentrl_lab.runs.report import as_svg, render
 from agentrl_lab.runs.statistics import differ, interval
 from agentrl_lab.utils.files import write_text
@@ -35,7 +35,7 @@ COLUMNS: dict[str, Callable[[Run], float | None]] = {
     "KL": lambda run: _late(run, "kl"),
     "length": lambda run: _late(run, "length"),
     "seconds": lambda run: run.summary["seconds"],
-    "memory (MB)": lambda run: (peak := run.summary.get("peak_memory")) and peak / 1e6,
+    "memory (MB)": lambda run: (peak := run.summary["peak_memory"]) and peak / 1e6,
 }
 
 
@@ -77,7 +77,7 @@ class Comparison:
         ]
 
     def _rank(self, metric: str, scores: dict[str, list[float]]) -> list[str]:
-        sign = 1 if metric.endswith(("loss", "error")) else -1
+        sign = 1 if lower_is_better(metric, None) else -1
         best, *others = sorted(scores, key=lambda label: sign * mean(scores[label]))
         if not others:
             return [f"{best}: no other config has the same metric and held-out data."]

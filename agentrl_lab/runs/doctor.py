@@ -111,10 +111,8 @@ def truncated(chart: Chart) -> Finding | None:
 
 
 def sampler_gap(chart: Chart) -> Finding | None:
-    gap, corrected = (
-        chart.mean("sampler_gap"),
-        chart.setting("algo.correction") not in (None, "none"),
-    )
+    gap = chart.mean("sampler_gap")
+    corrected = chart.setting("algo.correction") not in (None, "none")
     # Rounding to bfloat16 gives about 0.01. A correction is built for more, but not for anything.
     if not gap > (0.5 if corrected else 0.05):
         return None

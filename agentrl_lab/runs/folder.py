@@ -92,7 +92,7 @@ class Run:
             for start in self._file_starts(name):
                 if first - STEPS_PER_ROLLOUT_FILE < start <= last:
                     rows = jsonl.rows(self.rollout_file(name, start), shapes.Episode)
-                    yield from (row for row in rows if first <= row["step"] <= last)
+                    yield from (migrations.episode(r) for r in rows if first <= r["step"] <= last)
 
     def last_stored_step(self, split: str | None = None) -> int:
         files = (self.rollout_file("steps", start) for start in self._file_starts("steps"))

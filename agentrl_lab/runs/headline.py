@@ -18,6 +18,10 @@ def is_rate(metric: str) -> bool:
     return metric.endswith(("accuracy", "rate")) or "pass@" in metric or "win_rate/" in metric
 
 
+def is_share_of_cases(metric: str, value: float) -> bool:
+    return is_rate(metric) and metric != "token_accuracy" and 0 <= value <= 1
+
+
 def lower_is_better(metric: str, goal: str | None) -> bool:
     return goal == "min" if goal else metric.endswith(("loss", "error"))
 
@@ -56,7 +60,7 @@ def _is_beyond_luck(run: Run) -> bool | None:
     if None not in spreads:
         first, second = zip(means, spreads, counts, strict=True)
         return stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue <= 1 - CONFIDENCE
-    if is_rate(metric) and metric != "token_accuracy" and 0 <= min(means) <= max(means) <= 1:
+    if all(is_share_of_cases(metric, mean) for mean in means):
         table = [[round(r * n), n - round(r * n)] for r, n in zip(means, counts, strict=True)]
         return stats.fisher_exact(table).pvalue <= 1 - CONFIDENCE
     before, after = (_by_task(run, metric, step) for step in (0, summary["steps"]))

@@ -15,7 +15,16 @@ def config(stored: Any) -> Any:
 
 def summary(stored: Stored) -> Stored:
     added: Stored = {"n_before": stored["n_eval"], "stopped_by": None, "own_code": [], "code": {}}
-    return added | {"eval_before": {}, "eval_after": {}} | stored
+    return added | {"eval_before": {}, "eval_after": {}, "peak_memory": None} | stored
+
+
+def episode(stored: Stored) -> Stored:
+    """What is added comes last, so that the stored keys keep their order."""
+    for key, default in {"log": [], "set_aside": False, "seat_rewards": {}}.items():
+        stored.setdefault(key, default)
+    for seat in stored["seats"].values():
+        seat.setdefault("earlier", [])
+    return stored
 
 
 def checkpoint(stored: Stored) -> Stored:

@@ -13,7 +13,12 @@ from matplotlib.figure import Figure
 from agentrl_lab.exercise import describe_code
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.headline import is_rate, what_was_trained, whether_it_worked
+from agentrl_lab.runs.headline import (
+    is_rate,
+    is_share_of_cases,
+    what_was_trained,
+    whether_it_worked,
+)
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.runs.replay import replay_html
 from agentrl_lab.runs.statistics import rate_interval
@@ -93,7 +98,7 @@ def write_report(run: Run) -> Path:
         verdict=whether_it_worked(run) if summary else "",
         steps_done=len(rows),
         show=show_score,
-        code=describe_code(summary.get("code", {})),
+        describe_code=describe_code,
         stages=run.stages,
         notes=result_notes(run) if summary else [],
         changes=run.inputs.get("changes", []),
@@ -101,12 +106,9 @@ def write_report(run: Run) -> Path:
         findings=diagnose(run),
         charts=charts,
         constants=constants,
-        examples=examples[:GAMES] if before and before[0].get("log") else examples,
+        examples=examples[:GAMES] if before and before[0]["log"] else examples,
         outcome=outcome,
         replay_html=replay_html,
-        interval=describe_interval(summary["metric"], summary["after"], summary["n_eval"])
-        if summary
-        else "",
         config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
     )
     write_text(run.report, page)
@@ -130,8 +132,7 @@ def show_interval(rate: float, cases: int) -> str:
 
 def describe_interval(metric: str, value: float, cases: int) -> str:
     """Words to follow a count of cases. Only a figure that is a share of those cases gets any."""
-    counted = is_rate(metric) and metric != "token_accuracy" and 0 <= value <= 1
-    return f", {show_interval(value, cases)}" if counted else ""
+    return f", {show_interval(value, cases)}" if is_share_of_cases(metric, value) else ""
 
 
 def describe_result(summary: dict[str, Any]) -> str:

@@ -12,12 +12,12 @@ def outcome(episode: Row) -> str:
     judge, truth = episode["scores"].get("judge"), episode["task"]["ground_truth"]
     facts = [
         f"reward {episode['reward']:.3g}" if episode["reward"] or judge is None else "",
-        *(f"{seat} {sum(own):+.3g}" for seat, own in episode.get("seat_rewards", {}).items()),
+        *(f"{seat} {sum(own):+.3g}" for seat, own in episode["seat_rewards"].items()),
         "" if judge is None else f"judge {judge:.3g}",
         f"truth {truth}" if truth else "",
         "cut short" if episode["truncated"] else "",
         episode["end"].replace("_", " ") if episode["end"] != "done" else "",
-        "set aside" if episode.get("set_aside") else "",
+        "set aside" if episode["set_aside"] else "",
     ]
     return ", ".join(filter(None, facts))
 
@@ -30,7 +30,7 @@ def transcript(episode: Row) -> str:
     for name, seat in episode["seats"].items():
         if len(episode["seats"]) > 1:
             lines.append(f"-- seat {name}")
-        for number, piece in enumerate([*seat.get("earlier", []), seat]):
+        for number, piece in enumerate([*seat["earlier"], seat]):
             lines += ["-- a new context"] if number else []
             for message in piece["messages"]:
                 text = textwrap.indent(message["content"], " " * INDENT, lambda line: True)

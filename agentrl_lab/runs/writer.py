@@ -16,7 +16,7 @@ from agentrl_lab.runs.board import Board
 from agentrl_lab.runs.folder import FORMAT, FORMAT_FILE, Run, check_format
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.utils.failures import is_full_disk, is_out_of_memory
-from agentrl_lab.utils.files import replacing, write_text
+from agentrl_lab.utils.files import replacing, write_json, write_text
 
 LOCK, BEST = ".lock", "best.pt"
 # All that a run can leave if it is killed before config.yaml is in place.
@@ -80,8 +80,7 @@ class RunWriter:
                     file.write(jsonl.as_bytes(kept))
 
     def finish(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT, **summary}, indent=2)
-        write_text(self.run.path / "summary.json", text + "\n")
+        write_json(self.run.path / "summary.json", {"format": FORMAT, **summary})
 
 
 @contextmanager
