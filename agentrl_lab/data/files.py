@@ -59,7 +59,8 @@ def folder_records(folder: Path, expected: Collection[str], tally: Tally) -> lis
         splits = ", ".join(sorted(path.name for path in folder.iterdir() if path.is_dir()))
         if not (folder / "train").is_dir():
             raise UserError(f"{folder} holds the splits {splits}. Name the folder of one.")
-        return folder_records(folder / "train", expected, _left_out(tally, folder, splits))
+        _left_out(tally, folder, splits)
+        return folder_records(folder / "train", expected, tally)
     if (folder / "state.json").is_file():
         import datasets  # slow to import, and files do not need it
 
@@ -90,9 +91,8 @@ def folder_records(folder: Path, expected: Collection[str], tally: Tally) -> lis
     return [record for shard in shards for record in file_records(shard, expected, tally)]
 
 
-def _left_out(tally: Tally, folder: Path, splits: str) -> Tally:
+def _left_out(tally: Tally, folder: Path, splits: str) -> None:
     tally.remarks.append(f"{folder} holds {splits}. Only train is read.")
-    return tally
 
 
 def sheet_as_text(content: bytes, name: str, tally: Tally) -> str:

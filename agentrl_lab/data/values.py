@@ -95,8 +95,7 @@ def as_history(value: Any) -> list[Message]:
 def as_message(item: Any) -> Message:
     """One message, in OpenAI's spelling (role, content) or ShareGPT's (from, value)."""
     fields = {str(key).lower(): item[key] for key in item} if isinstance(item, dict) else {}
-    calls = unpack(fields.get("tool_calls") or fields.get("function_call") or [])
-    calls = [tool_call_text(call) for call in (calls if isinstance(calls, list) else [calls])]
+    calls = tool_call_texts(fields.get("tool_calls") or fields.get("function_call") or [])
     speaker = fields.get("role", fields.get("from"))
     content = fields.get("content", fields.get("value"))
     content = "" if calls and content is None else content
@@ -111,11 +110,7 @@ def as_message(item: Any) -> Message:
             if isinstance(content, str)
             else ("", "", content)
         )
-        listed = unpack(written)
-        content, calls = (
-            thought + closing,
-            [*map(tool_call_text, listed if isinstance(listed, list) else [listed])],
-        )
+        content, calls = thought + closing, tool_call_texts(written)
     parts = map(text_part, content) if isinstance(content, list) else [content]
     message = Message(role=ROLES[role], content="".join([*map(as_text, parts), *calls]))
     if message["role"] == "assistant":
@@ -137,6 +132,11 @@ def as_tools(value: Any) -> tuple[dict[str, Any], ...]:
         unpacked = {key: unpack(v) if key == "parameters" else v for key, v in function.items()}
         schemas.append({"type": "function", "function": unpacked})
     return tuple(schemas)
+
+
+def tool_call_texts(value: Any) -> list[str]:
+    calls = unpack(value)
+    return [tool_call_text(call) for call in (calls if isinstance(calls, list) else [calls])]
 
 
 def tool_call_text(call: Any) -> str:

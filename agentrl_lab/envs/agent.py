@@ -8,7 +8,7 @@ records the exact token ids, and nothing is tokenised twice.
 import asyncio
 import functools
 import secrets
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,12 +16,12 @@ from typing import Any
 from agentrl_lab.api.chat import ChatRequest, Progress
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.histories import continuation
-from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
+from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn, dropped_turn
 from agentrl_lab.envs.registry import AGENT, EnvSettings, EnvSpec, register_family
 from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.answers import grade_answer
-from agentrl_lab.utils.event_loop import in_background, in_thread, settled
+from agentrl_lab.utils.event_loop import from_background, in_thread, settled
 from agentrl_lab.utils.plugins import describe_users_failure, load_function
 
 Agent = Callable[[Task, str], Any]
@@ -48,13 +48,13 @@ class AgentEnv:
         self._cancel: Callable[[], object] = lambda: None
 
     def reset(self) -> Awaitable[Turn]:
-        return _from_background(self._begin(f"{_address()}/{self.key}/v1"))
+        return from_background(self._begin(f"{_address()}/{self.key}/v1"))
 
     def step(self, replies: Mapping[str, Reply]) -> Awaitable[Turn]:
-        return _from_background(self._next_turn(replies[SEAT]))
+        return from_background(self._next_turn(replies[SEAT]))
 
     def close(self) -> Awaitable[None]:
-        return _from_background(self._end())
+        return from_background(self._end())
 
     async def _begin(self, base_url: str) -> Turn:
         _episodes[self.key] = self
@@ -82,13 +82,15 @@ class AgentEnv:
         try:
             event = await asyncio.wait_for(self.events.get(), self.timeout)
         except TimeoutError:
-            return _lost(f"The agent did nothing for agent_timeout={self.timeout:g} seconds.")
+            return dropped_turn(
+                f"The agent did nothing for agent_timeout={self.timeout:g} seconds."
+            )
         if isinstance(event, BaseException):
-            return _lost(f"The agent failed: {describe_users_failure(event)}")
+            return dropped_turn(f"The agent failed: {describe_users_failure(event)}")
         truth = self.task.ground_truth
         if isinstance(event, str):
             if not earlier:
-                return _lost("The agent returned without calling the model at base_url.")
+                return dropped_turn("The agent returned without calling the model at base_url.")
             self.final_response = event
             return Turn(scores={"accuracy": float(grade_answer(event, truth))} if truth else {})
         self.call, request = event, event.request
@@ -109,14 +111,6 @@ class AgentEnv:
         for call in unanswered:
             if isinstance(call, Call) and not call.reply.done():
                 call.reply.set_result(None)
-
-
-def _lost(cause: str) -> Turn:
-    return Turn(dropped=True, log=[{"text": cause, "seen_by": []}])
-
-
-async def _from_background(job: Coroutine[Any, Any, Any]) -> Any:
-    return await asyncio.wrap_future(in_background(job))
 
 
 async def _write(key: str, request: ChatRequest) -> AsyncGenerator[Progress, None]:

@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
+from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn, dropped_turn
 from agentrl_lab.envs.registry import EnvSettings, EnvSpec, register_family
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.reading import json_at, read_calls
-from agentrl_lab.utils.event_loop import in_background
+from agentrl_lab.utils.event_loop import from_background
 from agentrl_lab.utils.plugins import import_extra
 
 JSON_ACTION, TOOLS = "json", "tools"
@@ -118,10 +118,9 @@ class OpenEnv:
     async def _guarded(self, job: Coroutine[Any, Any, Turn]) -> Turn:
         # The background loop answers the server's pings while this process samples.
         try:
-            return await asyncio.wrap_future(in_background(asyncio.wait_for(job, self.timeout)))
+            return await from_background(asyncio.wait_for(job, self.timeout))
         except Exception as error:
-            cause = f"{self.config.env} failed: {type(error).__name__}: {error}"
-            return Turn(dropped=True, log=[{"text": cause, "seen_by": []}])
+            return dropped_turn(f"{self.config.env} failed: {type(error).__name__}: {error}")
 
 
 def _refused(why: str) -> dict[str, Any]:

@@ -60,6 +60,11 @@ class Turn:
     new_context: Collection[str] = ()
 
 
+def dropped_turn(cause: str) -> Turn:
+    """Drop the episode. The cause is logged, and no seat is told."""
+    return Turn(dropped=True, log=[{"text": cause, "seen_by": []}])
+
+
 @runtime_checkable
 class Env(Protocol):
     """One episode of one task. Make a method async if it waits, so that episodes overlap.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import Reply, Turn
+from agentrl_lab.envs.protocol import Reply, Turn, dropped_turn
 from agentrl_lab.envs.registry import ChatTools, register_env
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.adapters import as_reward
@@ -36,7 +36,7 @@ class SingleTurnEnv:
             return Turn(scores=scores)
         (paid,) = Scorer([as_reward(self.reward)]).score([attempt])
         if paid.failure is not None:
-            return Turn(dropped=True, log=[{"text": paid.failure, "seen_by": []}])
+            return dropped_turn(paid.failure)
         return Turn(reward=sum(paid.rewards), scores=scores)
 
 

@@ -129,9 +129,8 @@ def tool_envs(config: EnvSettings) -> MakeEnv:
 def _chat_tools(config: EnvSettings) -> ChatTools | None:
     toolbox = Toolbox.load(config.tools)
     system, listed = fill_prompt(config.system_prompt, toolbox, config.prompt_fields)
-    return (
-        None if toolbox.classes else ChatTools(toolbox, [] if listed else toolbox.schemas, system)
-    )
+    schemas = [] if listed else toolbox.schemas
+    return None if toolbox.classes else ChatTools(toolbox, schemas, system)
 
 
 def _with_calls(messages: list[Message]) -> list[Message]:

@@ -8,7 +8,6 @@ tokens get split differently, and some templates rewrite earlier turns. Here a c
 import contextlib
 import functools
 import itertools
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.fast.packing import shared_length
 from agentrl_lab.lm.template import (
     MARK,
     QUESTION,
@@ -136,7 +136,7 @@ class Chat:
         ids = self._encode(text[: spans[-1][1]])
         contexts, replies, closings, done = [], [], [], 0
         for start, end in spans:
-            first, last = (_n_shared(self._encode(text[:place]), ids) for place in (start, end))
+            first, last = (shared_length(self._encode(text[:at]), ids) for at in (start, end))
             is_closed = ids[last - 1] in self.stop_ids and last > first
             contexts.append(ids[done:first])
             replies.append(ids[first : last - is_closed])
@@ -304,7 +304,3 @@ class Chat:
             else:
                 ids += self.plain(re.sub(rf"{MARK}\[(\d+)\]", reveal, piece))
         return ids
-
-
-def _n_shared(first: Sequence[int], second: Sequence[int]) -> int:
-    return len(os.path.commonprefix([first, second]))  # type: ignore[list-item]  # noqa: RUF071

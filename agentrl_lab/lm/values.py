@@ -60,10 +60,8 @@ class Critic(torch.nn.Module):
         if hasattr(model, "score"):
             trunk, head = copy.deepcopy((model.base_model, model.score))
         else:
-            trunk, width = (
-                copy.deepcopy(model.base_model),
-                model.get_output_embeddings().weight.shape[1],
-            )
+            trunk = copy.deepcopy(model.base_model)
+            width = model.get_output_embeddings().weight.shape[1]
             head = torch.nn.Linear(width, 1, bias=False, device=model.device)
             torch.nn.init.zeros_(head.weight)
         return cls(trunk.requires_grad_(), head)

@@ -35,18 +35,15 @@ def learn_format(example: str, control: re.Pattern[str], tokenizer: Any) -> Call
     # What opens a call, from its last control token or line on.
     opening = re.split(rf"(?={control.pattern})", before.rpartition("</think>")[2].strip())
     opener = _loosely("".join(opening[-1:]))
-    readers = [
-        _by_tokenizer(tokenizer),
-        *(_reader(learn(opener, after)) for learn in (_json, _tagged)),
-    ]
+    readers = _by_tokenizer(tokenizer), _json(opener, after), _tagged(opener, after)
     for reader in filter(None, readers):
-        found = [
-            (call.name, {k: str(v) for k, v in call.arguments.items()})
-            for call in reader(example)[1]
-        ]
-        if found == [(PROBE_CALL.name, {k: str(v) for k, v in PROBE_CALL.arguments.items()})]:
+        if [_as_text(call) for call in reader(example)[1]] == [_as_text(PROBE_CALL)]:
             return reader
     return None
+
+
+def _as_text(call: ToolCall) -> ToolCall:
+    return ToolCall(call.name, {key: str(value) for key, value in call.arguments.items()})
 
 
 def _by_tokenizer(tokenizer: Any) -> CallFormat | None:
@@ -61,15 +58,15 @@ def _by_tokenizer(tokenizer: Any) -> CallFormat | None:
     return read if getattr(tokenizer, "response_template", None) else None
 
 
-def _reader(find: Callable[[str], Found] | None) -> CallFormat | None:
+def _reader(find: Callable[[str], Found]) -> CallFormat:
     def read(reply: str) -> tuple[str, list[ToolCall]]:
-        found = list(find(reply)) if find else []
+        found = list(find(reply))
         return reply[: found[0][0]] if found else reply, [call for _, call in found]
 
-    return read if find else None
+    return read
 
 
-def _json(opener: str, after: str) -> Callable[[str], Found] | None:
+def _json(opener: str, after: str) -> CallFormat | None:
     """The name, some fixed text, and then the arguments as JSON."""
     if not (arguments := re.search(r'"?\{\s*\\?"key_one', after)):
         return None
@@ -84,10 +81,10 @@ def _json(opener: str, after: str) -> Callable[[str], Found] | None:
             if call := as_call(match[1], arguments):
                 yield match.start(), call
 
-    return find
+    return _reader(find)
 
 
-def _tagged(opener: str, after: str) -> Callable[[str], Found] | None:
+def _tagged(opener: str, after: str) -> CallFormat | None:
     """The name, and then each argument between fixed texts. The tool's types convert the values."""
     parts = re.match(r"(.*?)key_one(.*?)value_one(.*?)key_two(.*?)4321", after, re.DOTALL)
     if not parts or not (closing := re.match(r"\s*</[^<>]+>", parts[3])):
@@ -111,7 +108,7 @@ def _tagged(opener: str, after: str) -> Callable[[str], Found] | None:
             if ending.match(reply, position):  # or else it was cut short
                 yield match.start(), ToolCall(match[1], arguments)
 
-    return find
+    return _reader(find)
 
 
 def _loosely(text: str) -> str:

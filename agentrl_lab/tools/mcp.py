@@ -10,7 +10,7 @@ from typing import Any
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.tools.definition import Tool
-from agentrl_lab.utils.event_loop import in_background
+from agentrl_lab.utils.event_loop import from_background, in_background
 from agentrl_lab.utils.plugins import import_extra
 
 MCP = "mcp:"
@@ -33,8 +33,7 @@ class RemoteTool(Tool):
         return arguments
 
     async def _call(self, /, **arguments: Any) -> str:
-        pending = in_background(self._client.call_tool(self.name, arguments))
-        result = await asyncio.wrap_future(pending)
+        result = await from_background(self._client.call_tool(self.name, arguments))
         texts = [part.text for part in result.content if part.type == "text"]
         text = "\n".join(texts) or json.dumps(result.structured_content, ensure_ascii=False)
         return f"Error: {text}" if result.is_error and not text.startswith("Error") else text

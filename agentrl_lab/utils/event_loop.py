@@ -41,6 +41,11 @@ def in_background(job: Coroutine[Any, Any, Result]) -> Future[Result]:
     return asyncio.run_coroutine_threadsafe(job, _background_loop())
 
 
+async def from_background(job: Coroutine[Any, Any, Result]) -> Result:
+    """Run on that loop, and wait for the result on this one."""
+    return await asyncio.wrap_future(in_background(job))
+
+
 @functools.cache
 def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()

@@ -102,10 +102,8 @@ class InPlaceCache:
         """Make row i what row `sources[i]` was, and add `tokens[i]`. Returns (rows, width)."""
         if self._end == self._room.shape[4]:
             more = self._end // 2
-            self._room, self._padding = (
-                pad(self._room, (0, 0, 0, more)),
-                pad(self._padding, (0, more)),
-            )
+            self._room = pad(self._room, (0, 0, 0, more))
+            self._padding = pad(self._padding, (0, more))
             self._rotations = self.lean.rotations(len(self._rotations) + more)
         if list(sources) != list(range(len(self.lengths))):
             self._move(sources)

@@ -7,7 +7,7 @@ work on tokens whose logits nobody wants. Gradients reach the model's own weight
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,14 +20,11 @@ from agentrl_lab.lm.fast.products import Product, as_usual
 from agentrl_lab.lm.precision import computing, dtype_of
 
 Linear = Callable[[Tensor], Tensor]
+# From a layer's number and its queries, keys and values, each (tokens, heads, size), to
+# (tokens, width). The last layer gives the wanted only.
+Attention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 NARROW = 256  # a width up to which copying a matrix costs less than a few more operations
 LARGE_VOCABULARY = 2**12
-
-
-class Attention(Protocol):
-    def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Each (tokens, heads, size) -> (tokens, width). The last layer gives the wanted only."""
-        ...
 
 
 @dataclass(frozen=True)
