@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import torch
 
 from agentrl_lab.algos.estimators import ESTIMATORS
 from agentrl_lab.cli.reference import commands, commands_page
@@ -15,6 +16,7 @@ from agentrl_lab.data.registry import GENERATED
 from agentrl_lab.envs import Reply, ToolEnv
 from agentrl_lab.envs.registry import ENVS
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.rewards import Attempt
 from agentrl_lab.rl.methods import POLICY_LOSSES
 from agentrl_lab.tools import ToolCall
@@ -25,7 +27,8 @@ from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
 from agentrl_lab.utils.event_loop import wait_for_all
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md"]
+PAGES += [*sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(
     r"^ *(?:\w+=\S+ )*(?:agentrl-lab|python -m agentrl_lab|python run\.py(?! test\b)) (.*)",
@@ -134,7 +137,15 @@ def run_converter(converter):
 
 
 # A runner has one parameter for each Python block on its page, so an added block fails too.
+def run_objects(code):
+    exec(code, own := {})
+    start = load_policy("tiny").parameters()
+    assert not all(map(torch.equal, start, load_policy("runs/boxes").parameters()))
+    assert own["trainer"].steps_done == 5
+
+
 RUNNERS = {
+    "docs/objects.md": run_objects,
     "docs/data.md": run_converter,
     "docs/environments.md": run_environment,
     "docs/grading.md": run_grading,

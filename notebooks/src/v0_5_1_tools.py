@@ -16,14 +16,17 @@ import matplotlib.pyplot as plt
 import torch
 
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.envs.tool_use import tool_turn
+from agentrl_lab.course.plots import panels
+from agentrl_lab.envs.tool_use import ToolEnv, tool_turn
 from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.rewards import answer
+from agentrl_lab.rl import ClippedLoss, RLTrainer, Rollouts
+from agentrl_lab.rollout.trajectory import as_records
 from agentrl_lab.runs.transcripts import transcript
+from agentrl_lab.tasks.word_problems import word_problem_tasks
 from agentrl_lab.tools import ToolCall, calculator, tool
 from agentrl_lab.tools.calls import parse_tool_calls
 from agentrl_lab.tools.toolbox import Toolbox
-from agentrl_lab.train import evaluate
 from agentrl_lab.utils.event_loop import wait_for_all
 
 lesson = Lesson()
@@ -179,31 +182,46 @@ for reply in (
 # ## Training the agent
 #
 # The tasks are word problems like the one about the pens. Late in its pretraining, the tiny model saw such problems. A third of them were solved with the calculator, and the rest with a guess. So it starts near the $p = 1/3$ of our example.
-# Each training step plays 8 episodes for each of 8 questions.
+#
+# The next cell is the whole program. `Rollouts` plays a group of 8 episodes for each of 8 questions, each in an environment of its own, and pays 1 for a right `answer`.
+# `RLTrainer` turns those rewards into GRPO's update, by the functions that you wrote in lab v0.3.
 #
 # **Predict.** 45% of the problems take two calls, and the rest take one. A call is neither rewarded nor charged for. How many calls will the trained agent make in an average episode?
 
 # %%
-run = lesson.train("calculator", {"steps": 32, "eval.limit": 100})
+torch.manual_seed(0)
+tasks = word_problem_tasks(4000, held_out=False)
+held_out = word_problem_tasks(lesson.size(100, quick=4), held_out=True)
+
+policy = load_policy("tiny", "cpu")
+limits = {"max_new_tokens": 24, "max_turns": 4}
+rollouts = Rollouts(tasks, lambda task: ToolEnv(task, toolbox), [answer], group_size=8, **limits)
+optimizer = torch.optim.Adam(policy.parameters(), lr=1e-4)
+trainer = RLTrainer(policy, rollouts, loss=ClippedLoss(0.2), optimizer=optimizer)
+
+before = rollouts.play_held_out(policy, held_out)
+history = [trainer.step() for _ in range(lesson.size(48, quick=2))]
+after = rollouts.play_held_out(policy, held_out)
+
+for label, episodes in ("before", before), ("after", after):
+    right = sum(episode.reward for episode in episodes)
+    print(f"Held-out problems solved {label} training: {right:.0f} of {len(episodes)}")
 for axes, metric in zip(panels(2), ("accuracy", "tool_calls"), strict=True):
-    plot_runs(axes, {"GRPO": [run]}, metric)
+    axes.plot(range(1, len(history) + 1), [metrics[metric] for metrics in history])
+    axes.set(xlabel="training step", ylabel=metric)
 plt.show()
 
 # %% [markdown]
 # Accuracy and calls rise together. The calls end near 1.45 for each episode: one for every problem, and a second for those with two steps. The curves are noisy, because each step has only 8 questions. Here is one held-out problem with two steps, before and after training. The cell also prints the probability that the first reply begins with a call, which is our $p$.
 
 # %%
-before, after = run.rollouts("eval", 0), run.rollouts("eval", run.summary["steps"])
-number = max(
-    range(len(after)), key=lambda n: (after[n]["reward"], after[n]["scores"]["tool_calls"])
-)
-print(transcript(before[number]), transcript(after[number]), sep="\n\n", end="\n\n")
+number = max(range(len(after)), key=lambda n: (after[n].reward, after[n].scores["tool_calls"]))
+print(*map(transcript, as_records([before[number], after[number]])), sep="\n\n", end="\n\n")
 
-question = [{"role": "user", "content": after[number]["task"]["query"]}]
-for label, name in ("before", "tiny"), ("after", str(run.path)):
-    policy = load_policy(name, "cpu")
-    prompt = torch.tensor([policy.chat.prompt(question, [calculator.schema])])
-    probabilities = policy.model(input_ids=prompt).logits[0, -1].detach().softmax(dim=-1)
+question = [{"role": "user", "content": after[number].task.query}]
+prompt = torch.tensor([policy.chat.prompt(question, [calculator.schema])])
+for label, model in ("before", load_policy("tiny", "cpu").model), ("after", policy.model):
+    probabilities = model(input_ids=prompt).logits[0, -1].detach().softmax(dim=-1)
     (call,) = policy.chat.tokenizer.encode("<tool_call>")
     print(f"probability of a call {label} training: {probabilities[call]:.2f}")
 
@@ -217,13 +235,14 @@ for label, name in ("before", "tiny"), ("after", str(run.path)):
 # **Predict.** The model has now read over a thousand correct results of the calculator. Has it become better at arithmetic? We remove the tool and measure again.
 
 # %%
-alone = evaluate(run.path, {"tools.use": "none"}).figures
+no_tools = Rollouts(tasks, lambda task: ToolEnv(task, Toolbox([])), [answer], **limits)
+alone = no_tools.evaluate(policy, held_out)
 print(
     f"With no tool: accuracy {alone['accuracy']:.0%}, {alone['tool_errors']:.1f} failed calls an episode"
 )
 
 # %% [markdown]
-# It gets none right. The prompt lists no tool, so the model mostly guesses, and sometimes it calls the missing tool. RL changed how often the model uses the calculator. It did not teach the model to calculate: the results were only its input, and the next lesson shows why we do not train on them. The trained agent is the model and its tools together, so test it with the tools that it will really have.
+# It gets almost none right. The prompt lists no tool, but the model has learned to call one, and each call fails. RL changed how often the model uses the calculator. It did not teach the model to calculate: the results were only its input, and the next lesson shows why we do not train on them. The trained agent is the model and its tools together, so test it with the tools that it will really have.
 #
 # **What this does not show.** This is one seed, and [the results](../docs/results.md#tool-agents) have three. Our model already knew how to write a call, and RL only made calls more frequent. A model that never writes a call gets no reward for one, and cannot learn to.
 # Such a model first needs a **warm start**: a little SFT on demonstrations, before RL. [Our run with SmolLM2](../docs/real-models.md#smollm2-with-the-calculator), a real pretrained model, starts in that way.
