@@ -58,17 +58,13 @@ class Course:
     @classmethod
     def find(cls, start: Path | None = None) -> "Course":
         """Read the course that `find_root` finds."""
-        if root := find_root(start):
-            return cls._read(root, sorted(root.glob(OUTLINES)))
-        raise UserError(
-            "There is no course here. Run this inside your course's folder, "
-            "or make one with `agentrl-lab init DIR`."
-        )
-
-    @classmethod
-    def _read(cls, root: Path, outlines: list[Path]) -> "Course":
+        if not (root := find_root(start)):
+            raise UserError(
+                "There is no course here. Run this inside your course's folder, "
+                "or make one with `agentrl-lab init DIR`."
+            )
         titles, exercises, marked = {}, {}, marked_functions()
-        for path in outlines:
+        for path in sorted(root.glob(OUTLINES)):
             lab, outline = path.parent.name, yaml.safe_load(path.read_text(encoding="utf-8"))
             titles[lab] = outline["title"]
             for notebook, names in outline["notebooks"].items():

@@ -2,11 +2,12 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 from agentrl_lab.course.catalogue import PACKAGE, marked_functions
 from agentrl_lab.errors import UserError, suggest
@@ -39,16 +40,9 @@ class Case:
         text = inspect.getsource(self.function(name))
         return re.sub(r'(?s)\n +""".*?"""', "", text[text.index("def ") :], count=1)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[object]:
         """Within the block, the library calls this case's functions."""
-        earlier = dict(stand_ins)
-        stand_ins.update({name: _once(name, function) for name, function in self.code.items()})
-        try:
-            yield
-        finally:
-            stand_ins.clear()
-            stand_ins.update(earlier)
+        return patch.dict(stand_ins, {name: _once(name, code) for name, code in self.code.items()})
 
 
 def _once(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -24,7 +24,8 @@ def deadline(seconds: float, file: Path) -> Iterator[None]:
         spent = 0.0
         while not over.wait(LOOK_EVERY):
             if _is_running(thread, str(file)) and (spent := spent + LOOK_EVERY) > seconds:
-                _raise_in(thread, TookTooLong)
+                error = ctypes.py_object(TookTooLong)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -43,7 +44,3 @@ def _is_running(thread: int, file: str) -> bool:
         if name.startswith("<frozen importlib") or name.endswith("bdb.py"):
             break
     return False
-
-
-def _raise_in(thread: int, error: type[BaseException]) -> None:
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))

@@ -5,11 +5,11 @@ A graded test is a function in `labs/<lab>/test_*.py` with one parameter, named 
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
+from unittest.mock import patch
 
 from agentrl_lab import exercise as marks
 from agentrl_lab.course.attempts import is_started, load_attempt
@@ -87,7 +87,13 @@ def run_test(test: GradedTest, path: Path, earlier: Sequence[Wrong] = ()) -> Non
         if is_long or isinstance(failure, TimedOut):
             raise failure
     seconds = TRAINING_SECONDS if is_long else SECONDS if name == path.stem else STAGE_SECONDS
-    with _only_the_attempt(name):
+
+    def forbidden(*args: object, **kwargs: object) -> NoReturn:
+        raise Mistake(f"You called the library's own {name}. The exercise is to write it.")
+
+    # The graded function's reference is out of reach, and all others use theirs. So a slip in an
+    # earlier exercise is not held against this one. Both tables are put back afterwards.
+    with patch.dict(marks.stand_ins, {name: forbidden}, clear=True), patch.dict(marks.called):
         try:
             with deadline(seconds, path):
                 test(load_attempt(path, name))
@@ -119,24 +125,3 @@ def subject_of(test: GradedTest) -> str:
 def _tests_in(lab: Path) -> list[GradedTest]:
     modules = [run_file(path) for path in sorted(lab.glob("test_*.py"))]
     return [test for m in modules for name, test in vars(m).items() if name.startswith("test_")]
-
-
-@contextmanager
-def _only_the_attempt(name: str) -> Iterator[None]:
-    """Put the graded function's reference out of reach, and use the reference for all others.
-
-    So a slip in an earlier exercise is not held against this one.
-    """
-
-    def forbidden(*args: object, **kwargs: object) -> NoReturn:
-        raise Mistake(f"You called the library's own {name}. The exercise is to write it.")
-
-    saved = [(table, dict(table)) for table in (marks.stand_ins, marks.called)]
-    marks.stand_ins.clear()
-    marks.stand_ins[name] = forbidden
-    try:
-        yield
-    finally:
-        for table, contents in saved:
-            table.clear()
-            table.update(contents)  # type: ignore[arg-type]

@@ -19,7 +19,7 @@ from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.clinic import Case
 from agentrl_lab.course.grading import grade
 from agentrl_lab.course.hints import next_hint
-from agentrl_lab.course.live import Curve, LiveLine
+from agentrl_lab.course.live import LiveLine
 from agentrl_lab.course.mine import switch_on
 from agentrl_lab.course.plots import use_course_style
 from agentrl_lab.course.prints import limited_print
@@ -60,7 +60,7 @@ class Lesson:
                     if isinstance(getattr(old, "__self__", None), Lesson):
                         shell.events.unregister(event, old)
                 shell.events.register(event, hook)
-            shell.set_custom_exc((Exception,), self._failure_handler())
+            shell.set_custom_exc((Exception,), self._show_failure)
 
     def check(self, name: str) -> None:
         """Grade one exercise."""
@@ -106,15 +106,21 @@ class Lesson:
     def build(self, stage: Callable[..., Any]) -> list[float]:
         """Run the last stage of a build, print its held-out result, and return what it logged."""
         goal, usual = GOALS[stage.__name__], inspect.signature(stage).parameters["steps"].default
-        curve = Curve(stage.__name__, steps := self.size(usual, quick=2))
+        line = LiveLine(stage.__name__, steps := self.size(usual, quick=2))
+        curve: list[float] = []
+
+        def log(value: float) -> None:
+            curve.append(float(value))
+            line.update(len(curve), f"Latest: {curve[-1]:.3g}")
+
         began = time.monotonic()
-        trained = run_build(stage, goal, curve, steps=steps)
+        trained = run_build(stage, goal, log, steps=steps)
         seconds, score = time.monotonic() - began, held_out_score(trained, goal, self.size(300, 4))
         print(
             f"{stage.__name__}: held-out {goal.figure} {score:.3g}, after {seconds:.0f} s of "
             f"training. The goal is {goal.target}."
         )
-        return curve.values
+        return curve
 
     def admit(self, case: Case) -> Run:
         """Train a case of the clinic."""
@@ -170,15 +176,12 @@ class Lesson:
         if known:
             print(f"[{marks.describe_code(known)}]")
 
-    def _failure_handler(self) -> Callable[..., None]:
-        def handle(
-            shell: Any, kind: type, error: Exception, trace: Any, tb_offset: Any = None
-        ) -> None:
-            if lines := self._explain(error):
-                vars(error)["_render_traceback_"] = lambda: lines  # IPython shows these instead
-            shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
-
-        return handle
+    def _show_failure(
+        self, shell: Any, kind: type, error: Exception, trace: Any, tb_offset: Any = None
+    ) -> None:
+        if lines := self._explain(error):
+            vars(error)["_render_traceback_"] = lambda: lines  # IPython shows these instead
+        shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
 
     def _explain(self, error: Exception) -> list[str]:
         """The cause in a few lines, if it is known. A wrong result often fails only further on."""

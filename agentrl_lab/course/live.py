@@ -20,7 +20,7 @@ class LiveLine:
         opening = HTML(html.escape(f"{label}: getting ready..."))
         self._handle = get_ipython() and display(opening, display_id=True, metadata={LIVE: True})
 
-    def update(self, done: int, note: str = "") -> None:
+    def update(self, done: int, note: str) -> None:
         now = time.monotonic()
         self._first = first, since = self._first or (done, now)
         if now - self._shown < 0.25 and done < self.total:
@@ -41,15 +41,3 @@ class LiveLine:
     def _show(self, markup: str) -> None:
         if self._handle:
             self._handle.update(HTML(markup), metadata={LIVE: True})
-
-
-class Curve:
-    """The `log` of a build: it keeps each step's figure, and shows the progress."""
-
-    def __init__(self, label: str, steps: int) -> None:
-        self.values: list[float] = []
-        self._line = LiveLine(label, steps)
-
-    def __call__(self, value: float) -> None:
-        self.values.append(float(value))
-        self._line.update(len(self.values), f"Latest: {float(value):.3g}")

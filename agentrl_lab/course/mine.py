@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Course, Exercise
@@ -25,14 +26,12 @@ def switch_on(course: Course) -> None:
 @contextmanager
 def my_code(course: Course | None = None) -> Iterator[None]:
     """Within the block, the library calls your function for every exercise you have started."""
-    earlier = dict(stand_ins)
-    switch_on(course or Course.find())
-    try:
-        yield
-    finally:
-        stand_ins.clear()
-        stand_ins.update(earlier)
-        limited_print.report()
+    with patch.dict(stand_ins):  # which puts the table back afterwards
+        switch_on(course or Course.find())
+        try:
+            yield
+        finally:
+            limited_print.report()
 
 
 def _stand_in(exercise: Exercise) -> Callable[..., Any]:

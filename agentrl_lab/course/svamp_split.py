@@ -49,7 +49,6 @@ def split_by_story(source: str | Path, folder: Path) -> tuple[Path, Path]:
     while len(test) < TEST_SHARE * len(tasks):
         test += groups.pop()
     refuse_if_used(folder, advice="Choose another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     files = folder / "train.jsonl", folder / "test.jsonl"
     for file, rows in zip(files, [itertools.chain(*groups), test], strict=True):
         write_text(file, "".join(json.dumps(row) + "\n" for row in rows))
