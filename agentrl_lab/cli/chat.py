@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -38,7 +37,7 @@ def chat(
     from agentrl_lab.train.checkpoints import model_of
 
     config, sampling = run_config(target, system), Sampling(max_new_tokens, temperature, top_p)
-    with learners_code() if mine else nullcontext(), model_of(target) as model:
+    with learners_code(mine), model_of(target) as model:
         rl = config if config and config.kind == "prompts" else None
         tools = rl.spec.chat_tools(rl) if rl else ChatTools(None, [], system or "")
         system = tools.system_prompt if tools else ""

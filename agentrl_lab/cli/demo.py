@@ -1,7 +1,6 @@
 """A three-minute tour: a bandit, PPO on CartPole, then a language model that learns to add."""
 
 import textwrap
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +24,7 @@ def demo(
 
     out = out or unused_path(Path("runs") / "demo")
     refuse_if_used(out, advice="Choose another --out.")
-    with learners_code() if mine else nullcontext():
+    with learners_code(mine):
         print("1/3  A bandit: five slot machines, and no way to know which pays best but to try.")
         _bandit()
         print("\n2/3  PPO on CartPole: keep a pole upright for 500 steps.")

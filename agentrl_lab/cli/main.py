@@ -10,18 +10,7 @@ from collections.abc import Callable
 
 import typer
 
-from agentrl_lab.cli import (
-    backends,
-    chat,
-    check_env,
-    course,
-    demo,
-    models,
-    play,
-    rollouts,
-    runs,
-    serve,
-)
+from agentrl_lab.cli import backends, chat, course, demo, models, play, rollouts, runs, serve
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.log import printable
 
@@ -50,7 +39,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "report": runs.report,
     "rollouts": rollouts.rollouts,
     "doctor": runs.doctor,
-    "check-env": check_env.check_env,
+    "check-env": runs.check_env,
     "play": play.play,
     "data": runs.data,
     "openrlhf-cpu": backends.openrlhf_cpu,

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,7 +36,7 @@ def evaluate(
     from agentrl_lab.train import evaluate
     from agentrl_lab.train.resolve import parse_overrides
 
-    with learners_code() if mine else nullcontext():
+    with learners_code(mine):
         result = evaluate(target, parse_overrides(overrides or []), recipe=recipe, quiet=False)
     if as_json:
         counts = {"n_eval": result.n_eval} | ({"n_seen": result.n_seen} if result.n_seen else {})
@@ -76,10 +76,7 @@ def compare(
             raise UserError(f"--vary takes key=a,b,c, not '{word}'.")
         for value in values.split(","):
             varied.setdefault(key, []).append(parse_overrides([f"{key}={value}"])[key])
-
-    def launch(config: "RunConfig", path: Path) -> None:
-        _train_apart(config, path, mine)
-
+    launch = partial(_train_apart, mine=mine)
     with notes(to_stdout=True):
         comparison = compare(sources, overrides, vary=varied, seeds=seeds, out=out, launch=launch)
     print(f"\n{comparison}\nPlots: {comparison.write(expand_home(out))}")
@@ -105,7 +102,7 @@ def cross_play(
     refuse_if_used(folder := expand_home(out), advice="Choose another --out.")
     players = [word for word in words if "=" not in word or word.startswith("model:")]
     overrides = parse_overrides(word for word in words if word not in players)
-    with learners_code() if mine else nullcontext():
+    with learners_code(mine):
         table = cross_play(recipe, players, overrides, quiet=False)
         print(printable(f"\n{table}\nPlot: {table.write(folder)}"))
 

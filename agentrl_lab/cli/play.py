@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -78,7 +77,7 @@ def play(
 
     with_person = role != "none" or "human" in names
     torch.manual_seed(first)
-    with learners_code() if mine else nullcontext():
+    with learners_code(mine):
         ends = play_games(
             range(first, first + (games or 1)),
             lambda game: {

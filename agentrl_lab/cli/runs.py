@@ -1,10 +1,10 @@
-"""Commands for training and for looking at data and runs."""
+"""Commands for training and for looking at data, environments and runs."""
 
 import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +12,7 @@ import typer
 
 from agentrl_lab import exercise
 from agentrl_lab.errors import UserError
+from agentrl_lab.utils.log import notes
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, each as key=value.")]
 Mine = Annotated[bool, typer.Option("--mine", help="Use your code for the exercises you started.")]
@@ -28,13 +29,16 @@ def train(
     from agentrl_lab.train import train
     from agentrl_lab.train.resolve import parse_overrides
 
-    with learners_code() if mine else nullcontext():
+    with learners_code(mine):
         train(recipe, parse_overrides(overrides or []), out=out, resume=resume)
 
 
 @contextmanager
-def learners_code() -> Iterator[None]:
-    """Switch to the learner's code, saying which of it is known to be wrong."""
+def learners_code(mine: bool) -> Iterator[None]:
+    """Under --mine, switch to the learner's code, saying which of it is known to be wrong."""
+    if not mine:
+        yield
+        return
     from agentrl_lab.course.catalogue import Course
     from agentrl_lab.course.mine import my_code
     from agentrl_lab.course.record import verdicts
@@ -74,6 +78,21 @@ def doctor(run: Annotated[Path, typer.Argument(help="A run folder, finished or n
     opened = Run.open(run)
     findings = "\n\n".join(map(str, diagnose(opened)))
     print(findings or why_not(opened) or f"None of the {len(CHECKS)} checks found a problem.")
+
+
+def check_env(
+    file: Annotated[
+        str, typer.Argument(help="A Python file with make_env, or a recipe or YAML file.")
+    ],
+    overrides: Overrides = None,
+    tasks: Annotated[int, typer.Option(min=1, help="How many to play, a group of each.")] = 4,
+) -> None:
+    """Play a few episodes with no training, show one with its loss mask, and name what is wrong."""
+    from agentrl_lab.train.env_check import check_env
+    from agentrl_lab.train.resolve import parse_overrides
+
+    with notes(to_stdout=True):
+        check_env(file, parse_overrides(overrides or []), n_tasks=tasks)
 
 
 def data(
