@@ -3,7 +3,7 @@
 Importing a task registers it, through the same functions that a user's own task would call.
 """
 
-from agentrl_lab.tasks import (
+from agentrl_lab.tasks import (  # noqa: F401
     cipher,
     diary,
     facts,
@@ -18,19 +18,3 @@ from agentrl_lab.tasks import (
     werewolf,
     word_problems,
 )
-
-__all__ = [
-    "cipher",
-    "diary",
-    "facts",
-    "favours",
-    "functions",
-    "house",
-    "instructions",
-    "shop",
-    "stories",
-    "sums",
-    "svamp",
-    "werewolf",
-    "word_problems",
-]

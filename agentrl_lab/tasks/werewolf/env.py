@@ -10,7 +10,7 @@ from agentrl_lab.exercise import exercise
 from agentrl_lab.tasks.werewolf.game import Game
 from agentrl_lab.tasks.werewolf.habits import count_habits
 from agentrl_lab.tasks.werewolf.log import game_log
-from agentrl_lab.tasks.werewolf.players import Player, new_briefing
+from agentrl_lab.tasks.werewolf.players import Briefing, Player
 from agentrl_lab.tasks.werewolf.rules import SEATS, Move, side_of
 from agentrl_lab.utils.event_loop import settled
 
@@ -55,7 +55,7 @@ class WerewolfEnv:
         self.game, self.side = Game(seed), side
         self.players = seating(self.game)
         ours = [seat for seat in SEATS if seat not in self.players]
-        self.briefings = {seat: new_briefing(seat, free, terse, system_prompt) for seat in ours}
+        self.briefings = {seat: Briefing(seat, free, terse, system_prompt) for seat in ours}
 
     async def reset(self) -> Turn:
         return await self._play_on({})

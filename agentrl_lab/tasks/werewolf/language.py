@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentrl_lab.tasks.werewolf.rules import ROLE_NAMES, SEATS, Event, Move, Question
+from agentrl_lab.tasks.werewolf.rules import ROLE_NAMES, SEATS, SPEECHES, Event, Move, Question
 
 RULES = (
     f"You are playing werewolf. The players are {', '.join(SEATS)}: two werewolves, three "
@@ -49,7 +49,6 @@ QUESTIONS = {
     "last_words": " Last words.",
     "vote": "\nVote.",
 }
-SPEECHES = ("speak", "last_words")
 # A seat has just written these itself. Its ballot is repeated, to keep the list whole.
 OWN_MOVES = ("talk", "kill", "potion", "check", "thought", *SPEECHES)
 

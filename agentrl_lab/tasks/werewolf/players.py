@@ -10,13 +10,12 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.lm.endpoint import Endpoint
 from agentrl_lab.messages import Message
 from agentrl_lab.tasks.werewolf import language
-from agentrl_lab.tasks.werewolf.amateurs import amateur
+from agentrl_lab.tasks.werewolf import terse as terse_text
 from agentrl_lab.tasks.werewolf.knowledge import Knowledge
 from agentrl_lab.tasks.werewolf.rules import Event, Move, Question
 from agentrl_lab.tasks.werewolf.scripted import SCRIPTS, Script
 from agentrl_lab.tasks.werewolf.settings import WerewolfSettings
-from agentrl_lab.tasks.werewolf.styles import conformist, silent, varied
-from agentrl_lab.tasks.werewolf.terse import TerseBriefing, reads_terse
+from agentrl_lab.tasks.werewolf.styles import amateur, conformist, silent, varied
 
 # Players whose script depends on the game's seed.
 DRAWN: dict[str, Callable[[int], Script]] = {
@@ -52,39 +51,39 @@ class ScriptedPlayer:
 class Briefing:
     """Turns a seat's growing view into the chat messages that are new to it."""
 
-    def __init__(self, seat: str, *, free: bool, system_prompt: str = "") -> None:
-        self.seat, self.free, self.n_read = seat, free, 0
-        self.system = system_prompt or (language.RULES if free else "")
+    def __init__(self, seat: str, free: bool, terse: bool, system_prompt: str = "") -> None:
+        self.seat, self.free, self.terse, self.n_read = seat, free and not terse, terse, 0
+        self.system = system_prompt or (language.RULES if self.free else "")
 
     def messages(self, view: Sequence[Event], question: Question) -> list[Message]:
-        text = language.news(self.seat, view[self.n_read :])
-        text += language.reminder(self.seat, view) + language.ask(question, free=self.free)
-        messages: list[Message] = [{"role": "user", "content": text.lstrip("\n")}]
+        seat, unread = self.seat, view[self.n_read :]
+        if self.terse:
+            content = f"{terse_text.news(seat, unread)} {seat}"
+        else:
+            asked = language.reminder(seat, view) + language.ask(question, free=self.free)
+            content = (language.news(seat, unread) + asked).lstrip("\n")
+        messages: list[Message] = [{"role": "user", "content": content}]
         if self.system and not self.n_read:
             messages.insert(0, {"role": "system", "content": self.system})
         self.n_read = len(view)
         return messages
 
     def choices(self, question: Question) -> tuple[str, ...]:
+        if self.terse:
+            return tuple(terse_text.choices(question))
         return () if self.free else tuple(language.choices(question))
 
     def read(self, text: str, question: Question) -> Move | None:
+        if self.terse:
+            return terse_text.choices(question).get(f" {text.strip()}")
         return language.read_move(text, question, free=self.free)
-
-
-def new_briefing(
-    seat: str, free: bool, terse: bool, system_prompt: str = ""
-) -> Briefing | TerseBriefing:
-    if terse:
-        return TerseBriefing(seat, system_prompt)
-    return Briefing(seat, free=free, system_prompt=system_prompt)
 
 
 class TextPlayer:
     """A model that keeps its own chat."""
 
     def __init__(self, speaker: Speaker, seat: str, *, free: bool, terse: bool = False) -> None:
-        self.speaker, self.briefing = speaker, new_briefing(seat, free, terse)
+        self.speaker, self.briefing = speaker, Briefing(seat, free, terse)
         self.chat: list[Message] = []
 
     async def move(self, view: Sequence[Event], question: Question) -> Move:
@@ -104,8 +103,9 @@ def find_players(name: str, settings: WerewolfSettings) -> MakePlayer:
         return lambda seat, seed: ScriptedPlayer(DRAWN[name](seed), seat, seed)
     limits = settings.opponent_tokens, settings.opponent_temperature
     if name.startswith("model:"):
-        speaker = local_speaker(name.removeprefix("model:"), *limits, settings.concurrency)
-        free, terse = settings.speech == "free", reads_terse(name.removeprefix("model:"))
+        model = name.removeprefix("model:")
+        speaker = local_speaker(model, *limits, settings.concurrency)
+        free, terse = settings.speech == "free", terse_text.reads_terse(model)
     elif name.startswith(("http://", "https://")):
         if not settings.endpoint_model:
             raise UserError(f"Set werewolf.endpoint_model to the model that {name} serves.")

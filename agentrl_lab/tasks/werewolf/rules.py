@@ -8,6 +8,7 @@ SEATS = ("Ada", "Ben", "Cleo", "Dan", "Eve", "Finn", "Gus")
 ROLES = ("werewolf", "werewolf", "villager", "villager", "villager", "seer", "witch")
 ROLE_NAMES = tuple(dict.fromkeys(ROLES))
 SIDES = ("werewolf", "good_guy")
+SPEECHES = ("speak", "last_words")
 MAX_ROUNDS = 30
 TALK_ROUNDS = 3
 

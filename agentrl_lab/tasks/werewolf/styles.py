@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, replace
 
 from agentrl_lab.tasks.werewolf.knowledge import Knowledge
-from agentrl_lab.tasks.werewolf.rules import ROLE_NAMES, SEATS, Move, Question
+from agentrl_lab.tasks.werewolf.rules import ROLE_NAMES, SEATS, SPEECHES, Move, Question
 from agentrl_lab.tasks.werewolf.scripted import (
     Script,
     accusations,
@@ -16,9 +16,11 @@ from agentrl_lab.tasks.werewolf.scripted import (
     good_guy,
     highest,
     loud_wolf,
+    random_move,
+    scripted_move,
 )
 
-SPEECHES = ("speak", "last_words")
+CARELESSNESS = (0.0, 0.1, 0.3, 0.6)  # the shares of random moves that an amateur may have
 OUTSIDER = 20.0  # suspicion: more than any habit gives, and less than a believed report
 
 
@@ -179,3 +181,14 @@ def silent(seed: int) -> Script:
     rng = random.Random(f"{seed} silent")
     village = replace(VillageStyle.draw(rng), password=Move("pass"), believes="none")
     return _by_side(replace(WolfStyle.draw(rng), speeches=("pass",), lies=0), village)
+
+
+def amateur(seed: int) -> Script:
+    """The bundled model's teacher. Each side is `scripted` or `varied`, with some random moves."""
+
+    def script(known: Knowledge, question: Question, rng: random.Random) -> Move:
+        draw = random.Random(f"{seed} amateur {known.roles[known.me] == 'werewolf'}")
+        usual, share = draw.choice([scripted_move, varied(seed)]), draw.choice(CARELESSNESS)
+        return (random_move if rng.random() < share else usual)(known, question, rng)
+
+    return script

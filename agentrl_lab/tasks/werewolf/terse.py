@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentrl_lab.lm.loading import is_tiny, locate
-from agentrl_lab.messages import Message
 from agentrl_lab.tasks.werewolf.rules import Event, Move, Question
 
 # In the config of a model that was pretrained on this text, and of all that are trained from it.
@@ -66,24 +65,3 @@ def news(seat: str, events: Sequence[Event]) -> str:
         elif event.kind in MOVES and event.player != seat:
             text += f" {event.player}{phrase(event.kind, event.move)}"
     return text
-
-
-class TerseBriefing:
-    """A `Briefing` in this text."""
-
-    def __init__(self, seat: str, system_prompt: str = "") -> None:
-        self.seat, self.system, self.n_read = seat, system_prompt, 0
-
-    def messages(self, view: Sequence[Event], question: Question) -> list[Message]:
-        text = f"{news(self.seat, view[self.n_read :])} {self.seat}"
-        messages: list[Message] = [{"role": "user", "content": text}]
-        if self.system and not self.n_read:
-            messages.insert(0, {"role": "system", "content": self.system})
-        self.n_read = len(view)
-        return messages
-
-    def choices(self, question: Question) -> tuple[str, ...]:
-        return tuple(choices(question))
-
-    def read(self, text: str, question: Question) -> Move | None:
-        return choices(question).get(f" {text.strip()}")

@@ -98,8 +98,8 @@ def documents(rng: random.Random, chat: Chat) -> list[Document]:
     return [chat.conversation(messages, tools) for messages, tools in chats(rng)]
 
 
-def sample_text(rng: random.Random, rounds: int = 200) -> Iterator[str]:
+def sample_text(rng: random.Random) -> Iterator[str]:
     """Enough of the corpus for the tokenizer to meet every word."""
-    for _ in range(rounds):
+    for _ in range(200):
         yield "system\nTools: search"
         yield from (f"{m['role']}\n{m['content']}" for chat, _ in chats(rng) for m in chat)

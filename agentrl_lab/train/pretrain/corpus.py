@@ -28,9 +28,9 @@ def documents(rng: random.Random, chat: Chat, careful_share: float) -> list[Docu
     return drawn
 
 
-def sample_text(rng: random.Random, rounds: int = 2000) -> Iterator[str]:
+def sample_text(rng: random.Random) -> Iterator[str]:
     """Enough of the corpus for the tokenizer to meet every word."""
-    for _ in range(rounds):
+    for _ in range(2000):
         yield from (write_text(rng) for write_text in TEXTS_PER_STEP)
         for write_dialogue in DIALOGUES_PER_STEP:
             dialogue = write_dialogue(rng, True)

@@ -3,11 +3,11 @@
 import random
 
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.tasks.werewolf.amateurs import amateur
 from agentrl_lab.tasks.werewolf.game import Game
-from agentrl_lab.tasks.werewolf.players import ScriptedPlayer
+from agentrl_lab.tasks.werewolf.players import Briefing, ScriptedPlayer
 from agentrl_lab.tasks.werewolf.seeds import PRETRAINING_SEEDS
-from agentrl_lab.tasks.werewolf.terse import TerseBriefing, phrase
+from agentrl_lab.tasks.werewolf.styles import amateur
+from agentrl_lab.tasks.werewolf.terse import phrase
 from agentrl_lab.train.pretrain.corpus import Document
 
 GAMES_PER_STEP = 11
@@ -31,7 +31,8 @@ def documents(rng: random.Random, chat: Chat) -> list[Document]:
 def play_and_read(game: Game, seats: list[str], chat: Chat) -> list[list[int]]:
     """Play the game out, and return the ids that each of these seats read and wrote."""
     players = {seat: ScriptedPlayer(amateur(game.seed), seat, game.seed) for seat in game.roles}
-    briefings, ids = {s: TerseBriefing(s) for s in seats}, {s: list[int]() for s in seats}
+    briefings = {seat: Briefing(seat, free=False, terse=True) for seat in seats}
+    ids = {s: list[int]() for s in seats}
     while game.questions:
         moves = {s: players[s].move(game.views[s], asked) for s, asked in game.questions.items()}
         for seat in seats:

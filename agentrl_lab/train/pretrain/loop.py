@@ -24,7 +24,7 @@ CONTEXT_LENGTH = 2048
 LEARNING_RATE = 3e-3
 
 
-def pretrain(out: Path, steps: int, seed: int = 0) -> None:
+def pretrain(out: Path, steps: int, seed: int) -> None:
     """Train a tokenizer and a model from nothing, and save both to `out` in Hugging Face format."""
     refuse_if_used(out, advice="Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ def pretrain(out: Path, steps: int, seed: int = 0) -> None:
     tokenizer.save_pretrained(out)
 
 
-def pretrain_on_games(out: Path, steps: int, seed: int = 0) -> None:
+def pretrain_on_games(out: Path, steps: int, seed: int) -> None:
     """Go on from `tiny`, on games of werewolf between amateurs."""
     refuse_if_used(out, advice="Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
@@ -50,7 +50,7 @@ def pretrain_on_games(out: Path, steps: int, seed: int = 0) -> None:
     policy.save(out)
 
 
-def pretrain_on_agent_tasks(out: Path, steps: int, seed: int = 0) -> None:
+def pretrain_on_agent_tasks(out: Path, steps: int, seed: int) -> None:
     """Go on from `tiny`'s layers, with a tokenizer for the agent lessons' words."""
     refuse_if_used(out, advice="Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)

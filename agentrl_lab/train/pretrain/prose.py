@@ -10,8 +10,7 @@ from collections import Counter
 from agentrl_lab.tasks import words
 from agentrl_lab.tasks.instructions import draw_worksheet
 from agentrl_lab.tasks.stories.writer import draw_topic, write_story
-
-ROLES = ["werewolf", "werewolf", "villager", "villager", "villager", "seer", "witch"]
+from agentrl_lab.tasks.werewolf.rules import ROLES
 
 
 def worksheet(rng: random.Random) -> str:

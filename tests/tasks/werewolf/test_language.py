@@ -5,10 +5,9 @@ import random
 import pytest
 
 from agentrl_lab.lm.sampling import Sampling
-from agentrl_lab.tasks.werewolf.amateurs import amateur
 from agentrl_lab.tasks.werewolf.game import Game
 from agentrl_lab.tasks.werewolf.players import ScriptedPlayer
-from agentrl_lab.tasks.werewolf.styles import conformist, silent, varied
+from agentrl_lab.tasks.werewolf.styles import amateur, conformist, silent, varied
 from agentrl_lab.tasks.werewolf.terse import choices, news, reads_terse
 from agentrl_lab.train.pretrain import games
 from agentrl_lab.train.resolve import load_config
