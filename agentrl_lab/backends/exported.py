@@ -43,9 +43,11 @@ def read_manifest(folder: Path, name: str) -> dict[str, Any]:
 
 
 class ExportedTask:
-    def __init__(self, folder: Path, framework: str) -> None:
-        self.folder, self.framework = folder, framework
-        self.settings = settings = read_manifest(folder, f"{framework.lower()}.json")["task"]
+    framework: str
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings = settings = read_manifest(folder, f"{self.framework.lower()}.json")["task"]
         with chdir(folder):  # the user's files are named relative to it
             forget_files()
             shared = {key: settings[key] for key in ENV_KEYS if key in settings}

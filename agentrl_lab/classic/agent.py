@@ -3,7 +3,19 @@
 import torch
 from torch import Tensor, nn
 
-from agentrl_lab.classic.network import Network
+HIDDEN = 64
+
+
+class Network(nn.Sequential):
+    """(..., inputs) -> (..., outputs), through two hidden layers."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, last_gain: float) -> None:
+        sizes = (n_inputs, HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, n_outputs)
+        layers = [nn.Linear(*size) for size in sizes]
+        for layer, gain in zip(layers, (2**0.5, 2**0.5, last_gain), strict=True):
+            nn.init.orthogonal_(layer.weight, gain)
+            nn.init.zeros_(layer.bias)
+        super().__init__(layers[0], nn.Tanh(), layers[1], nn.Tanh(), layers[2])
 
 
 class Categorical:
@@ -34,11 +46,11 @@ class Categorical:
 class Agent(nn.Module):
     """Two small separate networks, so that fitting the values never disturbs the policy."""
 
-    def __init__(self, n_inputs: int, n_actions: int, hidden: int = 64) -> None:
+    def __init__(self, n_inputs: int, n_actions: int) -> None:
         super().__init__()
         # A near-zero last layer starts the policy near uniform, so that it explores.
-        self.actor = Network(n_inputs, hidden, n_actions, last_gain=0.01)
-        self.critic = Network(n_inputs, hidden, 1, last_gain=1.0)
+        self.actor = Network(n_inputs, n_actions, last_gain=0.01)
+        self.critic = Network(n_inputs, 1, last_gain=1.0)
 
     def policy(self, observations: Tensor) -> Categorical:
         """(..., inputs) -> a distribution over actions for each observation."""

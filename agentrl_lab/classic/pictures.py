@@ -43,12 +43,12 @@ def draw_grid(
     axes.set_title(title)
 
 
-def draw_film(frames: Sequence[Axes], agent: Agent, env_id: str, seed: int = 0) -> None:
+def draw_film(frames: Sequence[Axes], agent: Agent, env_id: str) -> None:
     """Play one episode, and draw evenly spaced moments of it, one on each of `frames`."""
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")  # pygame would look for a screen and speakers
     env = gym.make(env_id, render_mode="rgb_array")
-    observation, _ = env.reset(seed=seed)
+    observation, _ = env.reset(seed=0)
     actions, done = [], False
     while not done:
         actions.append(int(agent.policy(torch.as_tensor(observation)).mode))
@@ -57,7 +57,7 @@ def draw_film(frames: Sequence[Axes], agent: Agent, env_id: str, seed: int = 0) 
 
     # Drawing is slow, so replay the same actions and draw only the moments that are wanted.
     moments = np.linspace(1, len(actions), len(frames)).round()
-    env.reset(seed=seed)
+    env.reset(seed=0)
     for step, action in enumerate(actions, start=1):
         env.step(action)
         for index in np.flatnonzero(moments == step).tolist():

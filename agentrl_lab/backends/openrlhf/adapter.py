@@ -5,14 +5,11 @@ from local training. This module must import in OpenRLHF's environment, so it av
 """
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
-import agentrl_lab.tasks  # noqa: F401  (registers the built-in environments and judges)
 from agentrl_lab.backends import exported
 from agentrl_lab.backends.exported import ExportedTask, labelled_task
 from agentrl_lab.errors import UserError
@@ -32,15 +29,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 class Exported(ExportedTask):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, "OpenRLHF")
+    framework = "OpenRLHF"
 
     def reward_func(self, queries: list[str], prompts: list[str], labels: list[str]) -> dict:
         """OpenRLHF's reward contract. It gives text, from which the reply must be cut out."""
         samples = zip(queries, prompts, labels, strict=True)
         # It calls from several threads, and neither a tokenizer nor a user's code is safe in them.
-        with self.lock, _stopping_the_run():
-            episodes = [self._replay(*sample) for sample in samples]
+        with self.lock:
+            try:
+                episodes = [self._replay(*sample) for sample in samples]
+            except Exception as error:
+                raise RewardFailed(str(error)) from error
         logs = [self.logs(episode) for episode in episodes]
         rewards = torch.tensor([episode.reward for episode in episodes], dtype=torch.float32)
         extra = {name: torch.tensor([each[name] for each in logs]) for name in logs[0]}
@@ -94,11 +93,3 @@ class Exported(ExportedTask):
             raise UserError(f"OpenRLHF cut the prompt of {task.source}. Raise rollout.max_context.")
         tokens = chat.tokenizer.encode(query[len(head) :], add_special_tokens=False)
         return self.grade(task, tokens, finished=bool(tokens) and tokens[-1] in chat.stop_ids)
-
-
-@contextmanager
-def _stopping_the_run() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise RewardFailed(str(error)) from error

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -68,10 +69,8 @@ def launch(exported: Path, flags: Flags, log: Path, steps: int) -> None:
 
 def _stop(process: psutil.Process) -> None:
     for each in [*process.children(recursive=True), process]:
-        try:
+        with suppress(psutil.NoSuchProcess):
             each.kill()
-        except psutil.NoSuchProcess:
-            continue
 
 
 def read_metrics(folder: Path) -> dict[int, dict[str, float]]:

@@ -1,6 +1,5 @@
 """Our environment and reward under verl's two contracts. It runs in verl's workers."""
 
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -9,8 +8,7 @@ from agentrl_lab.lm.sampling import Completion
 
 
 class Exported(ExportedTask):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, "verl")
+    framework = "verl"
 
     def compute_score(self, reply: str, label: str) -> dict[str, float]:
         """verl gives the reply as text without its end token, so a cut one counts as finished."""
