@@ -13,7 +13,14 @@ from pathlib import Path
 BASE = Path(__file__).parents[2] / "requirements" / "base.txt"
 # The service's own copy of these stays if it is at least this new. Its other packages were built
 # for them, or the running kernel has imported them already.
-KEPT = {"torch": (2, 8), "numpy": (2, 0), "matplotlib": (3, 8), "psutil": (5, 9), "ipykernel": (0,)}
+KEPT: dict[str, tuple[int, ...]] = {
+    "torch": (2, 8),
+    "numpy": (2, 0),
+    "matplotlib": (3, 8),
+    "psutil": (5, 9),
+    "pandas": (2, 2),
+}
+KEPT |= dict.fromkeys(["ipykernel", "ipython", "nbformat", "packaging", "tqdm"], (0,))
 # Beside another torch than their own, these stop transformers from loading any model.
 BUILT_FOR_TORCH = ("torchvision", "torchaudio", "torchcodec", "torchao")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 WHEEL_FOLDER = "agentrl_lab_material"
 PATTERNS = (
     "README.md",
+    "CHANGELOG.md",
     "LICENSE",
     "verify_env.py",
     "requirements/*.txt",

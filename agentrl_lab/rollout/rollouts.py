@@ -227,6 +227,10 @@ class Rollouts:
         if self.league and (self.selection or (self.pipeline and self.pipeline.staleness)):
             raise UserError("A league cannot be combined with a selection or with staleness.")
         if isinstance(self.tasks, Mapping):
+            if not all(isinstance(source, Source) for source in self.tasks.values()):
+                raise UserError(
+                    'Give the tasks as rows. Of a DatasetDict, choose one, as in ["train"].'
+                )
             self.sources = self.tasks
             return
         rewards = self.rewards if isinstance(self.rewards, list | tuple) else [self.rewards]

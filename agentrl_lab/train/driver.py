@@ -58,7 +58,7 @@ def train(
         Run(expand_home(out)),
         chosen_settings(source, overrides),
     )
-    if resume and run.exists:
+    if resume := resume and run.exists:
         config = resumed_config(Run.open(run.path), chosen)
         finished = check_resume(run, config)
     else:
@@ -80,7 +80,7 @@ def train(
             if delivered:
                 delivery.check_ablation(delivered, data)
             try:
-                _fit(config, chosen, data, run, callbacks, started)
+                _fit(config, chosen, data, run, callbacks, started, resume)
             finally:
                 return_freed_memory()
         if run.summary.get("best") and not (finished and (run.path / "best").exists()):
@@ -116,6 +116,7 @@ def _fit(
     run: Run,
     callbacks: Sequence[Callback],
     started: float,
+    resume: bool,
 ) -> None:
     """All is built before the folder is written, so that a bad model or file leaves none behind."""
     require_tracker(config.log)
@@ -129,7 +130,7 @@ def _fit(
         torch.manual_seed(config.seed)
         student = None if warm.summary else offline_trainer(stage, data)
     inputs = record.Inputs(run, config, chosen, data)
-    with writing(run.path, config.model_dump(), resume=run.exists) as writer:
+    with writing(run.path, config.model_dump(), resume=resume) as writer:
         remember_objects(run.path, config)
         inputs.write(writer.checkpoint)
         if stage:

@@ -18,7 +18,7 @@ from agentrl_lab.algos.groups import (
     leave_one_out_advantages,
 )
 from agentrl_lab.algos.losses import clipped_policy_loss
-from agentrl_lab.algos.tokens import loss_weights
+from agentrl_lab.algos.tokens import loss_weights, whiten_tokens
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
 from agentrl_lab.lm.logprobs import token_entropy
@@ -241,8 +241,10 @@ plt.show()
 print(f"{'algo.estimator':20}{'known as':22}{'critic':8}{'whitens':9}rewards 1 0 0 0 become")
 mask = torch.ones(4, 1, dtype=torch.bool)
 for name, it in ESTIMATORS.items():
-    compared = it.compare(torch.tensor([[1.0, 0, 0, 0]])).T
-    advantages, _ = it.advantages(compared, None, mask, 1.0, 1.0)
+    group = torch.tensor([[1.0, 0, 0, 0]])
+    advantages = (it.within_group(group) if it.within_group else group).T
+    if it.whitens:
+        advantages = whiten_tokens(advantages, mask)
     shown = " ".join(f"{value:5.2f}" for value in advantages.flatten())
     print(f"{name:20}{it.known_as:22}{it.has_critic!s:8}{it.whitens!s:9}{shown}")
 

@@ -129,6 +129,7 @@ def test_the_offline_trainers_take_objects_too(own_files, kind, recipe):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
+        (lambda: Rollouts({"train": ROWS}, rewards=[letters]), "choose one"),
         (lambda: Rollouts(ROWS), "Nothing would be paid"),
         (lambda: Rollouts(ROWS, rewards=["answer"]), "must be a function"),
         (lambda: Rollouts(ROWS, rewards=[letters], reward_weights=[1, 2]), "2 reward_weights"),
