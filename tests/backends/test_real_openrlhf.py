@@ -235,7 +235,7 @@ def test_its_executors_play_the_episodes_that_our_collector_does(real, name):
 
 
 def test_a_failing_reward_stops_it_and_names_the_row(real):
-    assert "'reward' failed on" in real.played["bad"][0]["error"]
+    assert "bad.py' failed on rows.csv, line" in real.played["bad"][0]["error"]
     assert "rows.csv, line" in real.played["bad"][0]["error"]
 
 

@@ -67,7 +67,7 @@ def test_bradley_terry(trl, tmp_path):
 def test_dpo(trl, tmp_path):
     trainer, examples = ours("dpo", {"algo.beta": 0.1, "algo.sft_coef": 0})
     trainer.step()  # away from the reference, where every loss is ln 2
-    chat = trainer.policy.chat
+    chat = trainer.model.chat
     rows = [
         as_json(e.row) | {"prompt": chat.text(chat.prompt(e.row.prompt), show_control=True)}
         for e in examples
@@ -164,7 +164,7 @@ def test_distillation(trl, temperature):
         rl.policy, rl.rollouts.sources[""].tasks[:12], Sampling(12, temperature)
     )
     batch = RolloutBatch.of(episodes, rl.policy.model.device).tokens
-    models, mask = (rl.policy.model, rl.teacher.model), batch.actions[:, 1:]
+    models, mask = (rl.policy.model, rl.teacher.policy.model), batch.actions[:, 1:]
     hidden = [m.model(batch.ids, batch.attention).last_hidden_state[:, :-1] for m in models]
     heads = [model.lm_head.weight for model in models]
     loss = _chunked_divergence_loss(*hidden, *heads, mask, beta=1.0, temperature=temperature)[0]
