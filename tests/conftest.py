@@ -104,19 +104,25 @@ def said():
 
 
 @pytest.fixture
-def gsm8k():
-    folder = ROOT.parent / "shared" / "data" / "gsm8k"
-    if not folder.is_dir():
-        pytest.skip("GSM8K is not in ../shared/data/gsm8k")
-    return folder
+def public():
+    """Finds a file or folder of the public data."""
+
+    def find(name):
+        if not (path := ROOT.parent / "shared" / "data" / name).exists():
+            pytest.skip(f"{name} is not in ../shared/data")
+        return path
+
+    return find
 
 
 @pytest.fixture
-def svamp():
-    file = ROOT.parent / "shared" / "data" / "svamp" / "svamp.json"
-    if not file.is_file():
-        pytest.skip("SVAMP is not in ../shared/data/svamp")
-    return file
+def gsm8k(public):
+    return public("gsm8k")
+
+
+@pytest.fixture
+def svamp(public):
+    return public("svamp/svamp.json")
 
 
 @pytest.fixture

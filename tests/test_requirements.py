@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 OPTIONAL = {"ray", "vllm", "reasoning_gym", "websockets"}
+OPTIONAL |= {"program", "remote", "tester", "wit_world"}  # within the sandbox
 
 
 def by_name(lines):

@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from agentrl_lab.backends.exported import NO_CHOICES
 from agentrl_lab.base.identity import digest
 from agentrl_lab.base.splits import Data
+from agentrl_lab.data.functions import row_tools
 from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import opening_turn
@@ -39,7 +40,7 @@ NOT_EXPORTED = ("base", "classic", "cli", "course", "offline", "rl", "runs", "tr
 def checked_tasks(config: RLConfig, data: Data, framework: str) -> tuple[list[Task], list[Task]]:
     """The training and held-out tasks, once their environment is known to fit one sequence."""
     tasks, held_out = data[""].train, data[""].held_out
-    config.check_answers(tasks + held_out)
+    config.check_rows(tasks + held_out)
     if lossy := sorted({k for t in tasks + held_out for k, v in t.info.items() if not _is_json(v)}):
         log.info(
             f"Note: JSON cannot hold the values of {', '.join(lossy)}, "
@@ -99,6 +100,8 @@ def labelled_rows(
 def needs_an_agent(config: RLConfig, tasks: list[Task]) -> bool:
     """A reward file sees only text, and leaves the prompts to the framework's own handling."""
     if not config.spec.one_turn or config.template_args or "length" in parse_reward(config.reward):
+        return True
+    if any(map(row_tools, tasks)):
         return True
     # It may read <image> as a picture, and a spelled-out control token as the real one.
     special = re.compile(r"<image>|<\|.*?\|>")
@@ -227,7 +230,7 @@ def _is_json(value: Any) -> bool:
 
 def write_hook(folder: Path, templates: Path, name: str) -> str:
     """The file that the framework loads, and the copy of our code that it imports."""
-    for path in PACKAGE.rglob("*.py"):
+    for path in [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.wit")]:
         if path.relative_to(PACKAGE).parts[0] not in NOT_EXPORTED:
             target = folder / path.relative_to(PACKAGE.parent)
             target.parent.mkdir(parents=True, exist_ok=True)

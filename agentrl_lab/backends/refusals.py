@@ -28,7 +28,7 @@ CARRIED = {
     *(f"algo.{k}" for k in "minibatches kl_coef kl_in kl_estimator log_kl gamma lam".split()),
     *(f"algo.{k}" for k in "value_clip critic_lr ratio".split()),
     *"env_args template_args log.project eval.goal".split(),
-    *(f"scoring.{k}" for k in "concurrency threads timeout on_timeout".split()),
+    *(f"scoring.{k}" for k in "concurrency threads timeout on_timeout check".split()),
     *(f"llm_judge.{k}" for k in LLMJudgeSettings.model_fields),
     *"deliver.enabled deliver.ablation".split(),  # they come after training
     # These only say where our own loop samples. The frameworks always use Ray and vLLM.

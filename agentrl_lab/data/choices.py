@@ -10,8 +10,8 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.utils.log import log
 
 Options = dict[str, str]  # from the file's own label for an option to its text
-# A column or key that holds one option, such as `A`, `option_b` or MedMCQA's `opc`.
-OPTION_NAME = re.compile(r"(?i)(?:op|option|choice|选项)?[ _]?([a-j])")
+# A column or key that holds one option, such as `A`, `Option 2` or MedMCQA's `opc`.
+OPTION_NAME = re.compile(r"(?i)(?:op(?=\D)|option|choice|选项|(?=[a-j]))[ _]?([a-j\d])")
 OWN_LABEL = re.compile(r"\s*\(?([A-Za-z]) ?[).:．、]\s*")
 
 
@@ -72,6 +72,7 @@ def as_letters(rows: Sequence[tuple[Options, Any]]) -> list[Any]:
         return [answer for _, answer in rows]
     ways: dict[str, Callable[[Options], list[str]]] = {
         "its label": lambda options: [label.upper() for label in options],
+        "its letter": lambda options: list(LETTERS[: len(options)]),
         "its text": lambda options: [text.upper() for text in options.values()],
         "its number, counting from 0": lambda options: [str(n) for n in range(len(options))],
         "its number, counting from 1": lambda options: [str(n + 1) for n in range(len(options))],
@@ -79,9 +80,8 @@ def as_letters(rows: Sequence[tuple[Options, Any]]) -> list[Any]:
 
     def letter(way: str, options: Options, answer: Any) -> str | None:
         names, given = ways[way](options), as_text(answer).strip().upper()
-        found = next(
-            (name for name in (given, given.strip("().").removesuffix(".0")) if name in names), None
-        )
+        bare = named[1] if (named := OPTION_NAME.fullmatch(given)) else given.strip("().")
+        found = next((name for name in (given, bare.removesuffix(".0")) if name in names), None)
         return None if found is None else LETTERS[names.index(found)]
 
     readings = {way: [letter(way, *row) for row in asked] for way in ways}
@@ -98,9 +98,10 @@ def as_letters(rows: Sequence[tuple[Options, Any]]) -> list[Any]:
     if "its text" in fitting[:-1] and all(isinstance(answer, int) for _, answer in asked):
         fitting.append(fitting.pop(fitting.index("its text")))  # an integer is usually an index
     way, *others = fitting
-    if way != "its label" and (
-        rivals := [each for each in others if readings[each] != readings[way]]
-    ):
+    rivals = [each for each in others if readings[each] != readings[way]]
+    if way == "its label":  # which is in doubt only where labels and texts are both numbers
+        rivals = [each for each in rivals if each == "its text" and "A" not in asked[0][0]]
+    if rivals:
         log.info(
             f"Each answer is read as naming an option by {way}. "
             f"It could also be by {rivals[0]}. If so, write the answers as letters."

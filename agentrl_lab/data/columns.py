@@ -21,8 +21,10 @@ ANSWER = (
     *("ground_truth", "reward_model.ground_truth", "final_answer", "expected_answer"),
     *("answer", "result", "答案", "target", "label"),
     *("answer_key", "answer_index", "correct_answer", "correct_option", "correct"),
+    *("answers", "golden_answers", "标准答案", "正确答案", "参考答案"),
 )
-TOOLS = ("tools", "functions")
+CALLS = ("calls", "tool_calls", "expected_calls")
+TOOLS = ("tools", "functions", "function")
 REPLY = ("completion", "response", "output", "solution", "回答")
 
 # Optional parts of a prompt. `context` goes before the question, and the others after it.
@@ -37,19 +39,19 @@ AROUND = {
 # For each kind of data: our fields, and the column names that each goes by, likeliest first.
 # RL wants the short answer where a file has both, and SFT wants the worked one.
 FIELDS = {
-    "prompts": {"query": QUESTION + CHAT, "ground_truth": ANSWER + REPLY, **AROUND},
+    "prompts": {"query": (*QUESTION, *CHAT, "text"), "ground_truth": ANSWER + REPLY, **AROUND},
     "sft": {
         "messages": CHAT,
         "prompt": QUESTION,
         "completion": REPLY + ANSWER,
-        "tools": TOOLS,
+        "tools": TOOLS[:2],
         **AROUND,
     },
     "preferences": {
         "prompt": QUESTION + CHAT,
         "chosen": ("chosen", "chosen_response", "response_chosen"),
         "rejected": ("rejected", "rejected_response", "response_rejected"),
-        "tools": TOOLS,
+        "tools": TOOLS[:2],
         **AROUND,
     },
 }
@@ -82,6 +84,12 @@ def look_up(value: Any, path: str) -> Any:
     return look_up(look_up(value, head), rest) if dot else ABSENT
 
 
+def first_filled(values: Mapping[str, Any], *names: str) -> Any:
+    """The value under the first of these names that has one, or None."""
+    found = (look_up(dict(values), name) for name in names)
+    return next((value for value in found if value is not ABSENT and not is_blank(value)), None)
+
+
 def column_list(records: list[Record]) -> list[str]:
     """Every top-level column that any row has, in the file's order."""
     return list(dict.fromkeys(str(key) for record in records for key in record.values))
@@ -106,6 +114,8 @@ def choose_columns(records: list[Record], kind: str, mapping: Mapping[str, str])
             raise UserError(f"there is no column '{path}' to read {field} from. {hint}")
 
     chosen = dict(mapping)
+    if kind == "prompts" and any(map(exists, TOOLS)) and (calls := [*filter(exists, CALLS)]):
+        chosen.setdefault("ground_truth", calls[0])
     # A user who names the prompt's column gets exactly that column, with nothing joined to it.
     closed = (
         {"messages", "context", "input", "options"}
@@ -159,13 +169,16 @@ def with_option_columns_joined(records: list[Record]) -> list[Record]:
     """Columns that each hold one option, such as A, B, C and D, also as one column `options`."""
     columns = column_list(records)
     named = {name: match[1].upper() for name in columns if (match := OPTION_NAME.fullmatch(name))}
-    letters = "".join(sorted(named.values()))
+    labels = "".join(sorted(named.values()))
     # Columns called `a` and `b` may well be a task's own numbers.
-    is_enough = len(letters) >= 3 and not any(len(name) == 1 and name.islower() for name in named)
-    if "options" in columns or not (is_enough and "ABCDEFGHIJ".startswith(letters)):
+    is_enough = len(labels) >= 3 if any(len(name) == 1 for name in named) else len(labels) >= 2
+    is_enough &= not any(len(name) == 1 and name.islower() for name in named)
+    in_order = any(each.startswith(labels) for each in ("ABCDEFGHIJ", "123456789", "0123456789"))
+    if "options" in columns or not (is_enough and in_order):
         return records
-    joined = ({letter: r.values.get(name) for name, letter in named.items()} for r in records)
-    return [
-        replace(r, values=r.values | {"options": each})
-        for r, each in zip(records, joined, strict=True)
-    ]
+    return [replace(r, values=r.values | {"options": _options(r, named)}) for r in records]
+
+
+def _options(record: Record, labels: Mapping[str, str]) -> dict[str, Any]:
+    key = {name: label if label.isalpha() else f"option {label}" for name, label in labels.items()}
+    return {key[name]: record.values.get(name) for name in labels}

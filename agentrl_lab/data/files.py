@@ -5,30 +5,29 @@ import difflib
 import gzip
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path
 
+from charset_normalizer import CharsetMatch, from_bytes
+
 from agentrl_lab.data.arrow import arrow_rows
 from agentrl_lab.data.json_text import json_records
 from agentrl_lab.data.limits import check_file_size
+from agentrl_lab.data.published import as_plain_rows
 from agentrl_lab.data.records import Record, Tally, python_records
 from agentrl_lab.data.tables import table_records
+from agentrl_lab.data.workbooks import sheet_as_text
 from agentrl_lab.errors import UserError, suggest
+from agentrl_lab.utils.log import log
 
 GZIP = b"\x1f\x8b"
 PARQUET = b"PAR1"
+WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# What Chinese and Western Excel save. With more to choose from, short files are often misread.
+EXCELS = ["gb2312", "gb18030", "cp1252"]
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx (or any zip), and .xls
 SHARD = re.compile(r"(?!dataset_info|[._]).*\.(jsonl?|ndjson|[ct]sv|parquet)(\.gz)?", re.IGNORECASE)
-
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
 
 
 def file_records(path: Path, expected: Collection[str], tally: Tally) -> list[Record]:
@@ -49,7 +48,8 @@ def file_records(path: Path, expected: Collection[str], tally: Tally) -> list[Re
     text = without_fence(decode(content, path.name))
     looks_like_json = suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
-        return json_records(text, path.name)
+        records = json_records(text, path.name)
+        return as_plain_rows(records, path, lambda other: file_records(other, expected, tally))
     return table_records(text, path.name, expected, tally)
 
 
@@ -95,24 +95,6 @@ def _left_out(tally: Tally, folder: Path, splits: str) -> None:
     tally.remarks.append(f"{folder} holds {splits}. Only train is read.")
 
 
-def sheet_as_text(content: bytes, name: str, tally: Tally) -> str:
-    """A workbook's first sheet as TSV, so that its header is found as in any other table."""
-    import pandas
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_file_size(sum(part.file_size for part in archive.infolist()), name)
-        book = pandas.ExcelFile(io.BytesIO(content), engine="openpyxl")
-        sheet = pandas.read_excel(book, header=None, dtype=str, keep_default_na=False)
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
-        raise UserError(
-            f"{name} is not a readable workbook. Save it as 'CSV UTF-8'. {error}"
-        ) from error
-    if len(book.sheet_names) > 1:
-        tally.remarks.append(f"{name} has several sheets. Only {book.sheet_names[0]} is read.")
-    return str(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
-
-
 def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed if it is gzip under any name."""
     try:
@@ -139,35 +121,31 @@ def gunzip(content: bytes, name: str) -> bytes:
     return unpacked.getvalue()
 
 
-def detect_encoding(content: bytes) -> str:
-    """UTF-8, unless the first bytes say otherwise."""
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    # In UTF-16 with no mark, an ASCII first character has a zero byte on one side.
-    if content[1:2] == b"\0":
-        return "UTF-16-LE"
-    return "UTF-16-BE" if content[:1] == b"\0" else "UTF-8"
-
-
 def decode(content: bytes, name: str) -> str:
-    """The text, with plain newlines and no byte-order mark.
-
-    Legacy code pages are refused: the same bytes are valid in many of them, and a wrong guess
-    would train the model on garbled text without any sign of it.
-    """
-    encoding = detect_encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
-        raise UserError(
-            f"{name}, line {line}: the text is not {encoding} (byte 0x{content[error.start]:02x})."
-            " Save the file as UTF-8; in Excel that is 'CSV UTF-8'."
-        ) from error
+    """The text, with plain newlines and no byte-order mark."""
+    text = content.decode(errors="replace")
+    is_wide = "\0" in text or content.startswith((codecs.BOM_LE, codecs.BOM_BE))
+    if is_wide or text.encode() != content:
+        # Lines of plain ASCII tell nothing, and would drown those that do.
+        telling = b"\n".join(line for line in content.split(b"\n") if not line.isascii())
+        sample, encodings = (content, WIDE) if is_wide else (telling, EXCELS)
+        if not (best := min(from_bytes(sample, cp_isolation=encodings), key=_rank, default=None)):
+            line = text.partition("\ufffd")[0].count("\n") + 1
+            raise UserError(
+                f"{name}, line {line}: the text is not UTF-8, and its encoding is not clear. "
+                "Save the file as UTF-8; in Excel that is 'CSV UTF-8'."
+            )
+        text = content.decode(best.encoding)
+        if not best.encoding.startswith("utf"):
+            log.info(f"{name} is read as {best.encoding}, as in {str(best).strip()!r:.60}.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end have a mark at the start of each part.
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def _rank(match: CharsetMatch) -> tuple[float, bool, str]:
+    """In a tie, common Chinese characters are likelier than accents, and those than rare ones."""
+    return match.chaos, "gb2312" not in match.could_be_from_charset, match.encoding
 
 
 def without_fence(text: str) -> str:

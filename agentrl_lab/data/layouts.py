@@ -12,8 +12,10 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from agentrl_lab.data.accepted import accepted_answers
 from agentrl_lab.data.choices import as_letters, read_options, with_options
-from agentrl_lab.data.columns import ABSENT, look_up, other_columns
+from agentrl_lab.data.columns import ABSENT, CALLS, look_up, other_columns
+from agentrl_lab.data.functions import holds_schemas, offers_tools
 from agentrl_lab.data.records import Record, Tally
 from agentrl_lab.data.rows import Conversation, Preference
 from agentrl_lab.data.tasks import Task
@@ -87,7 +89,9 @@ def build_task(row: Fields) -> Task:
     if chat[-1]["role"] != "user":
         raise UserError(f"a prompt must end with a user message, not a {chat[-1]['role']} one.")
     history = tuple(complete(row, chat)[:-1])
-    truth, info = final_answer(row, answer), other_columns(row.record, row.columns)
+    info = other_columns(row.record, row.columns)
+    has_tools = offers_tools(info) or row.columns.get("ground_truth") in CALLS
+    truth = (has_tools and listed_calls(row, answer)) or final_answer(row, answer)
     return Task(chat[-1]["content"], truth, row.record.source, history, info, row=row.record.values)
 
 
@@ -174,6 +178,15 @@ def has_spoken(role: str, chat: list[Message]) -> bool:
     return any(message["role"] == role and message["content"].strip() for message in chat)
 
 
+def listed_calls(row: Fields, value: Any) -> str:
+    """Expected calls as JSON, or as a chat has them. An empty list is an answer too: no call."""
+    if is_blank(value) and row.columns.get("ground_truth") in CALLS:
+        return "[]"
+    if (calls := unpack(value)) == [] or (isinstance(calls, list | dict) and holds_schemas(calls)):
+        return json.dumps(calls, ensure_ascii=False, default=str)
+    return as_text(value).strip() if isinstance(value, str) and "<tool_call>" in value else ""
+
+
 def final_answer(row: Fields, value: Any) -> str:
     """The answer as it was typed, less any working before `####` or around `\\boxed`."""
     if isinstance(value, str) and ONE_QUOTED_ITEM.fullmatch(value):
@@ -183,8 +196,10 @@ def final_answer(row: Fields, value: Any) -> str:
     if is_blank(value):
         return ""
     if isinstance(value, list | dict):
-        row.note("given JSON text as the answer, which is a list or an object")
-        value = json.dumps(value, ensure_ascii=False, default=str)
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        if accepted_answers(text) == (text,):
+            row.note("given JSON text as the answer, which is a list or an object")
+        return as_text(text) if accepted_answers(text) else ""
     text = as_text(value).strip()
     if marked := FINAL_ANSWER.search(text):
         return marked[1].strip()

@@ -7,6 +7,7 @@ produce them. That steps over a title as well.
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -16,6 +17,7 @@ from agentrl_lab.data.records import Record, Tally
 from agentrl_lab.errors import UserError
 
 DELIMITERS = ",;\t|"
+TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|[合总小] ?计)[:：]?")
 HEADER_WITHIN = 30  # lines
 LONGEST_CELL = 2**31 - 1  # the default, 131,072 characters, is less than a long transcript
 
@@ -54,6 +56,10 @@ def table_records(text: str, name: str, expected: Collection[str], tally: Tally)
             )
         else:
             records.append(Record(dict(zip(header, cells, strict=False)), source, delimiter == ";"))
+    filled = [record for record in records if any(record.values.values())]
+    if len(filled) > 1 and TOTAL.fullmatch(next(filter(None, filled[-1].values.values()))):
+        tally.add("skipped as the table's total", filled[-1].source)
+        records.remove(filled[-1])
     return records
 
 

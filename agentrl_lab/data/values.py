@@ -4,6 +4,7 @@ import ast
 import contextlib
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from agentrl_lab.data.json_text import DECODER
@@ -19,6 +20,8 @@ ROLES = {
     "model": "assistant",
     "bot": "assistant",
     "function_call": "assistant",
+    "tool_call": "assistant",
+    "tool_response": "tool",
     "function": "tool",
     "observation": "tool",
 }
@@ -73,11 +76,23 @@ def as_messages(value: Any, role: str) -> list[Message]:
     if is_blank(value):
         return []
     if isinstance(value, list | tuple):
-        return [as_message(item) for item in value]
+        return _with_calls_joined(value)
     if isinstance(value, dict):
         return [as_message(value)]
     text = as_text(value)
     return split_transcript(text) or [Message(role=role, content=text)]
+
+
+def _with_calls_joined(items: Sequence[Any]) -> list[Message]:
+    """ms-swift gives each call a message of its own, though it is part of the reply before it."""
+    chat: list[Message] = []
+    for item in items:
+        message = as_message(item)
+        if item.get("role") == "tool_call" and chat and chat[-1]["role"] == "assistant":
+            chat[-1]["content"] += message["content"]
+        else:
+            chat.append(message)
+    return chat
 
 
 def as_history(value: Any) -> list[Message]:
@@ -104,7 +119,7 @@ def as_message(item: Any) -> Message:
     role = str(speaker).strip().lower()
     if role not in ROLES:
         raise UserError(f"unknown role '{speaker}'. {suggest(role, ROLES)}")
-    if role == "function_call":  # ShareGPT's turn that holds only the JSON of its calls
+    if role in ("function_call", "tool_call"):  # a turn that holds only the JSON of its calls
         thought, closing, written = (
             as_text(content).rpartition("</think>")
             if isinstance(content, str)

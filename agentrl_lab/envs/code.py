@@ -5,11 +5,11 @@ the outcome is paid. ReTool runs code to solve maths problems; here the code is 
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
@@ -17,8 +17,8 @@ from agentrl_lab.envs.registry import EnvSettings, register_env
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.exercise import exercise
 from agentrl_lab.messages import after_thinking
-from agentrl_lab.rewards.unit_tests import extract_code, first_failure, read_tests
-from agentrl_lab.tools.sandbox import Sandbox, run_python
+from agentrl_lab.rewards.programs import find_program
+from agentrl_lab.rewards.unit_tests import Suite, read_suite, reference_solution
 from agentrl_lab.utils.event_loop import in_thread
 from agentrl_lab.utils.plugins import load_function
 from agentrl_lab.utils.settings import Settings
@@ -32,8 +32,13 @@ class CodeSettings(Settings):
     """Each attempt after the first multiplies the reward by this."""
     paid_on: Literal["hidden", "visible"] = "hidden"
     """The tests that decide the reward. With `visible`, a wrong program can earn it."""
-    sandbox: str = "monty"
-    """What runs the programs: `monty`, or a Python file with `run(code)`, such as a container's."""
+    sandbox: str = "wasm"
+    """What runs the programs: `wasm`, or a Python file with `run(code)`, such as a container's."""
+
+    @field_validator("sandbox")
+    @classmethod
+    def _as_stored_by_1_0(cls, name: str) -> str:
+        return "wasm" if name == "monty" else name
 
 
 @exercise("v0_6")
@@ -55,13 +60,14 @@ def code_reward(visible: bool, hidden: bool, n_attempts: int, retry_factor: floa
 
 
 class CodeEnv:
+    """`test(suite, program, tests)` gives the first failure, or "" if there is none."""
+
     def __init__(
-        self, task: Task, settings: CodeSettings, sandbox: Sandbox, system_prompt: str = ""
+        self, task: Task, settings: CodeSettings, test: Callable[..., str], system_prompt: str = ""
     ) -> None:
-        self.settings, self.sandbox, self.n_attempts = settings, sandbox, 0
-        self.visible = read_tests(task, "visible_tests")
-        self.hidden = read_tests(task, "hidden_tests")
-        query = "\n".join([task.query, *map(str, self.visible)])
+        self.settings, self.test, self.n_attempts = settings, test, 0
+        self.suite = read_suite(task)
+        query = "\n".join([task.query, *self.suite.shown])
         self.messages = opening_messages(replace(task, query=query), system_prompt)
 
     def reset(self) -> Turn:
@@ -69,15 +75,16 @@ class CodeEnv:
         return Turn({SEAT: self.messages}, scores=dict.fromkeys(names, 0.0))
 
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
-        return await in_thread(lambda: self._try(extract_code(after_thinking(replies[SEAT].text))))
+        return await in_thread(lambda: self._try(after_thinking(replies[SEAT].text)))
 
-    def _try(self, code: str) -> Turn:
-        settings, self.n_attempts = self.settings, self.n_attempts + 1
-        failure = first_failure(code, self.visible, self.sandbox)
+    def _try(self, reply: str) -> Turn:
+        settings, suite, self.n_attempts = self.settings, self.suite, self.n_attempts + 1
+        program = tuple(find_program(reply, suite.names, suite.starter))
+        failure = self.test(suite, program, suite.visible)
         if failure and self.n_attempts < settings.attempts:
-            return Turn({SEAT: [{"role": "user", "content": failure}]})
+            return Turn({SEAT: [{"role": "user", "content": failure}]}, log=_unseen(failure))
         visible = not failure
-        correct = visible and not first_failure(code, self.hidden, self.sandbox)
+        correct = not (failure := failure or self.test(suite, program, suite.hidden))
         counted = correct if settings.paid_on == "hidden" else True
         scores = {
             "accuracy": correct,
@@ -86,14 +93,28 @@ class CodeEnv:
             "mended_rate": correct and self.n_attempts > 1,
         }
         reward = code_reward(visible, counted, self.n_attempts, settings.retry_factor)
-        return Turn(reward=reward, scores=scores)
+        return Turn(reward=reward, scores=scores, log=_unseen(failure))
+
+
+def _unseen(failure: str) -> list[dict[str, Any]]:
+    """For whoever reads the episode."""
+    return [{"text": failure, "seen_by": []}] if failure else []
 
 
 def code_envs(config: EnvSettings) -> MakeEnv:
     settings: CodeSettings = config.own_settings
-    run = run_python if settings.sandbox == "monty" else load_function(settings.sandbox, "run")
-    sandbox = functools.lru_cache(maxsize=256)(run)  # a group often writes one program many times
-    return lambda task: CodeEnv(task, settings, sandbox, config.system_prompt)
+    sandbox = None if settings.sandbox == "wasm" else load_function(settings.sandbox, "run")
+
+    @functools.lru_cache(maxsize=1024)  # a group often writes one program many times
+    def test(suite: Suite, program: tuple[str, ...], tests: tuple[str, ...]) -> str:
+        return suite.first_failure(program, tests, sandbox)
+
+    return lambda task: CodeEnv(task, settings, test, config.system_prompt)
+
+
+def _reference(task: Task) -> str:
+    solution = reference_solution(task)
+    return solution if "```" in solution or not solution else f"```python\n{solution}\n```"
 
 
 register_env(
@@ -101,6 +122,8 @@ register_env(
     code_envs,
     settings=CodeSettings,
     files=("sandbox",),
+    check_row=read_suite,
+    reference=_reference,
     metric="accuracy",
     reads=("system_prompt",),
     scores=("accuracy",),

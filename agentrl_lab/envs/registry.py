@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.context import ContextSettings, ManagedContext
 from agentrl_lab.envs.protocol import MakeEnv
 from agentrl_lab.errors import UserError, suggest
@@ -111,6 +112,8 @@ class EnvSpec:
         hidden_state: whether two rows with one prompt can be different tasks.
         chat_tools: for `agentrl-lab chat`. Without it, each line typed starts an episode.
         demonstration: rewrites a warm start's chat into the form that this environment expects.
+        check_row: raises for a row that cannot be played. Every row is checked before training.
+        reference: a reply that must get `accuracy` 1 in one turn, or "" if the row has none.
     """
 
     build: Callable[[EnvSettings], MakeEnv]
@@ -125,6 +128,8 @@ class EnvSpec:
     chat_tools: Callable[[EnvSettings], ChatTools | None] = lambda config: None
     demonstration: Callable[[list[Message]], list[Message]] = lambda messages: messages
     files: Sequence[str] = ()
+    check_row: Callable[[Task], object] = lambda task: None
+    reference: Callable[[Task], str] | None = None
 
 
 ENVS: dict[str, EnvSpec] = {}

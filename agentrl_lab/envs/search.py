@@ -4,14 +4,16 @@ Search-R1 has a dense retriever and tags of its own. Here it is BM25, as an ordi
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from agentrl_lab.data.documents import read_documents, split_passages
+from agentrl_lab.data.accepted import accepted_answers
+from agentrl_lab.data.documents import Section, read_documents
 from agentrl_lab.data.tasks import Task
+from agentrl_lab.data.values import unpack
 from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
 from agentrl_lab.envs.registry import EnvSettings, register_env
 from agentrl_lab.envs.single_turn import SEAT
@@ -26,7 +28,7 @@ from agentrl_lab.utils.settings import Settings, expand_home
 class SearchSettings(Settings):
     documents: str = ""
     """A text file, or a folder of `.txt`, `.md` and `.rst` files, for all tasks to search. By
-    default each task searches its own `documents` column, a list of texts."""
+    default each task searches its own `documents` column."""
     results: int = Field(default=3, ge=1)
     """Passages that one search returns."""
     passage_words: int = Field(default=100, ge=1)
@@ -60,15 +62,16 @@ class SearchEnv(ToolEnv):
     """Logs `retrieved_rate`, which is never paid."""
 
     def reset(self) -> Turn:
-        self.results: list[str] = []
+        self.has_seen = False
         turn = super().reset()
         return replace(turn, scores={**turn.scores, "retrieved_rate": 0.0})
 
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
         turn = await super().step(replies)
-        before = was_retrieved(self.task.ground_truth, self.results)
-        self.results += [message["content"] for message in turn.ask.get(SEAT, [])]
-        is_new = was_retrieved(self.task.ground_truth, self.results) and not before
+        results = [message["content"] for message in turn.ask.get(SEAT, [])]
+        answers = () if self.has_seen else accepted_answers(self.task.ground_truth)
+        is_new = any(was_retrieved(answer, results) for answer in answers)
+        self.has_seen |= is_new
         return replace(turn, scores={**turn.scores, "retrieved_rate": is_new})
 
 
@@ -77,9 +80,9 @@ def search_envs(config: EnvSettings) -> MakeEnv:
     shared = read_documents(expand_home(settings.documents)) if settings.documents else []
 
     @functools.lru_cache(maxsize=64)  # a group's episodes search the same documents
-    def toolbox(documents: tuple[str, ...], source: str) -> Toolbox:
+    def toolbox(sections: tuple[Section, ...], source: str) -> Toolbox:
         sizes = settings.passage_words, settings.overlap
-        passages = [passage for text in documents for passage in split_passages(text, *sizes)]
+        passages = [passage for section in sections for passage in section.passages(*sizes)]
         if not any(map(words, passages)):
             raise UserError(f"The documents of {source} hold no words to search.")
         return Toolbox([Index(passages).as_tool(settings.results)], config.tools)
@@ -93,15 +96,21 @@ def search_envs(config: EnvSettings) -> MakeEnv:
     return make_env
 
 
-def _own_documents(task: Task) -> tuple[str, ...]:
-    given = task.info.get("documents")
-    documents = [given] if isinstance(given, str) else given
-    if not (isinstance(documents, Sequence) and all(isinstance(d, str) for d in documents)):
+def _own_documents(task: Task) -> tuple[Section, ...]:
+    def section(document: Any) -> Section:
+        match document:
+            case str(text):
+                return Section(text)
+            case {"text": str(text)} | {"content": str(text)} | {"contents": str(text)}:
+                return Section(text, " ".join(str(document.get("title") or "").split()))
         raise UserError(
             f"{task.source} needs a `documents` column with a list of texts. Or give "
             "search.documents a folder for all tasks."
         )
-    return tuple(documents)
+
+    given = task.info.get("documents")
+    listed = unpack(given) if str(given)[:2] in ("['", '["', "[{") else given
+    return tuple(map(section, listed if isinstance(listed, list | tuple) else [listed]))
 
 
 register_env(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from agentrl_lab.data.functions import row_tools
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply, Turn, dropped_turn
 from agentrl_lab.envs.registry import ChatTools, register_env
@@ -24,7 +25,7 @@ class SingleTurnEnv:
         self.messages = opening_messages(task, system_prompt)
 
     def reset(self) -> Turn:
-        return Turn(ask={SEAT: self.messages})
+        return Turn(ask={SEAT: self.messages}, tools=row_tools(self.task))
 
     def step(self, replies: Mapping[str, Reply]) -> Turn:
         reply = replies[SEAT]
@@ -55,6 +56,7 @@ register_env(
     reads=("system_prompt",),
     scores=None,
     one_turn=True,
+    check_row=row_tools,
     hidden_state=lambda config: False,
     chat_tools=lambda config: ChatTools(None, [], config.system_prompt),
 )

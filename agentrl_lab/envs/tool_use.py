@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from agentrl_lab.data.functions import row_tools
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Closable, MakeEnv, Reply, Turn
 from agentrl_lab.envs.registry import ChatTools, EnvSettings, register_env
@@ -15,6 +16,9 @@ from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.tool_text import describe_tools
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.answers import grade_answer
+from agentrl_lab.rewards.function_calls import expects_calls
+from agentrl_lab.rewards.protocol import Attempt
+from agentrl_lab.rewards.registry import answer
 from agentrl_lab.tools.demonstrations import as_calculator_use, is_worked_solution
 from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.tools.toolbox import FAILURES, Observation, Toolbox
@@ -66,6 +70,7 @@ class ToolEnv:
         self.messages = opening_messages(task, system)
         listed = lists_tools and self.messages[0]["content"] == system
         self.schemas = [] if listed else toolbox.schemas
+        self.said: list[Message] = []
 
     def reset(self) -> Turn:
         counts = ["tool_calls", "tool_errors", *(f"tool_errors/{kind}" for kind in FAILURES)]
@@ -75,7 +80,12 @@ class ToolEnv:
 
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
         text = replies[SEAT].text
-        observations = await self.toolbox.run(read_calls(text))
+        calls, self.said = read_calls(text), [*self.said, {"role": "assistant", "content": text}]
+        if expects_calls(self.task) and not (calls and self.toolbox.can_run(calls)):
+            # With no code behind a row's tools, the calls are the answer.
+            attempt = Attempt(self.task, self.said, truncated=replies[SEAT].truncated)
+            return Turn(scores={"accuracy": answer(attempt), "tool_calls": len(calls)})
+        observations = await self.toolbox.run(calls)
         turn = tool_turn(text, observations, self.task.ground_truth)
         kinds = Counter(f"tool_errors/{each.failure}" for each in observations if each.failure)
         return replace(turn, scores={**turn.scores, **kinds})
@@ -105,8 +115,8 @@ def fill_prompt(template: str, toolbox: Toolbox, own: Mapping[str, str]) -> tupl
         The text, and whether it lists the tools, so that the chat template need not.
     """
     fields = {
-        "tools": describe_tools(toolbox.schemas) if toolbox.tools else "",
-        "tool_names": ", ".join(toolbox.tools) or "none",
+        "tools": describe_tools(toolbox.schemas) if toolbox.schemas else "",
+        "tool_names": ", ".join(toolbox.names) or "none",
         "answer_format": ANSWER_FORMAT,
         **own,
     }
@@ -123,7 +133,12 @@ def fill_prompt(template: str, toolbox: Toolbox, own: Mapping[str, str]) -> tupl
 def tool_envs(config: EnvSettings) -> MakeEnv:
     toolbox = Toolbox.load(config.tools)
     fill_prompt(config.system_prompt, toolbox, config.prompt_fields)  # so a bad field fails early
-    return lambda task: ToolEnv(task, toolbox, config.system_prompt, config.prompt_fields)
+
+    def make_env(task: Task) -> ToolEnv:
+        own = toolbox.offering(schemas) if (schemas := row_tools(task)) else toolbox
+        return ToolEnv(task, own, config.system_prompt, config.prompt_fields)
+
+    return make_env
 
 
 def _chat_tools(config: EnvSettings) -> ChatTools | None:
@@ -149,5 +164,6 @@ register_env(
     scores=("accuracy", "tool_calls", "tool_errors"),
     hidden_state=lambda config: bool(Toolbox.load(config.tools).classes),
     chat_tools=_chat_tools,
+    check_row=row_tools,
     demonstration=_with_calls,
 )

@@ -28,6 +28,7 @@ from agentrl_lab.lm.template import (
 from agentrl_lab.lm.tool_text import ToolSchemas
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.calls import ToolCall
+from agentrl_lab.tools.formats import with_types
 from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.utils.log import log
 
@@ -165,7 +166,7 @@ class Chat:
         """Decode ids, leaving out control tokens unless asked."""
         return str(self.tokenizer.decode(list(ids), skip_special_tokens=not show_control))
 
-    def reply(self, ids: Sequence[int], *, may_call: bool = False) -> str:
+    def reply(self, ids: Sequence[int], *, may_call: bool = False, tools: ToolSchemas = ()) -> str:
         """What the model wrote, in the form that environments and rewards read for every model.
 
         Its thinking is between `<think>` tags, and with `may_call` its calls are in our format.
@@ -181,7 +182,7 @@ class Chat:
             return text
         words = whole[: len(whole) - len(spoken)] + words.replace("<tool_call>", "")
         words = self._control.sub(lambda match: match[0] if match[0] in WRITTEN_TAGS else "", words)
-        return words + "".join(map(str, calls))
+        return words + "".join(str(with_types(call, tools)) for call in calls)
 
     @functools.cached_property
     def _hidden_ids(self) -> frozenset[int]:

@@ -13,6 +13,7 @@ from agentrl_lab.utils.log import log
 OPENAI = "https://api.openai.com"
 KEY, KEY_IS_FOR = "AGENTRL_LAB_API_KEY", "AGENTRL_LAB_API_URL"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+THINKING_TOKENS = 8192
 HEADERS = ("host", "authorization", "accept", "content-", "user-agent", "connection")
 
 
@@ -76,17 +77,17 @@ class Endpoint:
         if temperature is not None:
             self._request["temperature"] = temperature
 
-    async def reply(self, messages: Sequence[Message]) -> str:
+    async def reply(self, messages: Sequence[Message], *, whole: bool = False) -> str:
+        """With `whole`, a reply that was cut short is a failure."""
         import openai
 
-        chat: Any = list(messages)
         try:
             async with self._slots:
-                response = await self._client.chat.completions.create(
-                    messages=chat, **self._request
-                )
+                choice = (await self._ask(list(messages))).choices[0]
+            if whole and choice.finish_reason in ("length", "content_filter"):
+                raise EndpointFailed(f"{self.url} cut its reply short ({choice.finish_reason}).")
             # Half a character, which JSON can spell, would stop a tokenizer.
-            return str(response.choices[0].message.content.encode(errors="replace").decode())
+            return str(choice.message.content.encode(errors="replace").decode())
         except (
             openai.AuthenticationError,
             openai.PermissionDeniedError,
@@ -102,3 +103,20 @@ class Endpoint:
             raise EndpointFailed(f"{self.url} failed: {str(error)!r:.200}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise EndpointFailed(f"{self.url} answered with no chat completion.") from error
+
+    async def _ask(self, messages: Any) -> Any:
+        """OpenAI's reasoning models refuse `max_tokens` and `temperature`, and say which."""
+        import openai
+
+        while True:
+            sent = self._request
+            try:
+                return await self._client.chat.completions.create(messages=messages, **sent)
+            except openai.BadRequestError as error:
+                is_unsupported = str(error.code).startswith("unsupported")
+                refused = error.param if is_unsupported else None
+                if refused not in sent.keys() & {"max_tokens", "temperature"}:
+                    raise
+                if refused == "max_tokens":  # the other limit also counts their hidden thinking
+                    sent = sent | {"max_completion_tokens": sent[refused] + THINKING_TOKENS}
+                self._request = {key: value for key, value in sent.items() if key != refused}

@@ -3,8 +3,9 @@
 A policy is trained against this code and will exploit any generosity in it. So only the last
 stated answer counts, a list of candidates is wrong, and numbers must be exactly equal.
 
-`markers` finds the answer, `plain` reads text and numbers, `notation` reads choices and bases,
-and `latex` compares the rest.
+`markers` finds the answer, `plain` reads numbers and `units` their units, `notation` reads choices
+and bases, and `latex` compares formulas. Anything else must be the same text. For answers that are
+words, `text` has better measures.
 """
 
 import functools
@@ -12,11 +13,13 @@ import math
 import re
 from fractions import Fraction
 
+from agentrl_lab.data.accepted import accepted_answers
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.latex import same_mathematics
-from agentrl_lab.rewards.markers import bare_answer, last_answer
+from agentrl_lab.rewards.markers import bare_answer, last_answer, states_verbatim
 from agentrl_lab.rewards.notation import in_a_base, stated_choice
 from agentrl_lab.rewards.plain import clean, lone_number, quantity
+from agentrl_lab.rewards.units import same_unit
 
 NAMED = re.compile(r"([a-zA-Z]|\\[a-z]+|[a-z]\([a-z]\)) ?(?:=|\\in\b) ?([^=]+)")  # x = 3
 POWER_OR_FUNCTION = re.compile(r"[\\^√!]|sqrt")
@@ -29,16 +32,26 @@ def grade_answer(response: str, truth: str, *, tolerance: float = 0.0) -> bool:
 
     Numbers compare by exact value, so 0.5 is 1/2, and LaTeX by its meaning. Anything else compares
     as text, ignoring case and formatting. A reply with no answer marker counts only if it is the
-    answer and nothing else.
+    answer and nothing else. If `truth` is a JSON list of texts, each of them is right.
 
     Args:
         tolerance: how far off a number may be, as a share of the truth: 0.01 allows 1%.
     """
     if not 0 <= tolerance < math.inf:
         raise UserError(f"The tolerance must be finite and at least 0, not {tolerance!r}.")
-    marked = last_answer(response)
-    stated, expected = _without_names(clean(marked or bare_answer(response)), clean(truth))
+    answers = accepted_answers(truth)
+    return any(_equals(response, each, tolerance) for each in answers) or any(
+        states_verbatim(response, each) for each in {*answers, truth}
+    )
+
+
+def _equals(response: str, truth: str, tolerance: float) -> bool:
+    written = (marked := last_answer(response)) or bare_answer(response)
+    stated, expected = _without_names(clean(written), clean(truth))
     if not stated or not expected:
+        return False
+    target = quantity(expected)
+    if target is not None and not same_unit((written, stated), (truth, expected)):
         return False
     if stated == expected:
         return True
@@ -48,7 +61,6 @@ def grade_answer(response: str, truth: str, *, tolerance: float = 0.0) -> bool:
     if number := in_a_base(expected):  # the question names the base, so a reply may leave it out
         return number in (in_a_base(stated), (stated.upper(), number[1]))
 
-    target = quantity(expected)
     if target is None:
         # Case matters in a formula: R^2 and r^2 are different areas.
         if stated.casefold() == expected.casefold() and not re.search(r"[\\^]", expected):
@@ -74,5 +86,6 @@ def _without_names(stated: str, expected: str) -> tuple[str, str]:
 
 
 def is_matchable(truth: str) -> bool:
-    """False for a truth that no stated answer could equal, such as a whole worked solution."""
-    return len(truth) <= 20 or (len(truth) <= 300 and "\n" not in truth.strip())
+    """False for a truth that no model would state word for word, such as a worked solution."""
+    answers = accepted_answers(truth)
+    return any(len(a) <= 20 or (len(a) <= 300 and "\n" not in a.strip()) for a in answers)

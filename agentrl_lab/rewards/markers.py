@@ -8,6 +8,7 @@ from agentrl_lab.rewards.plain import clean
 # An answer is short. Looking no further than this after a marker keeps grading linear in time.
 LONGEST_ANSWER = 400
 MARKERS_KEPT = 16
+STAND_IN = "\ue000"  # a character of no script
 
 MARKER = re.compile(
     r"""
@@ -49,12 +50,17 @@ HEDGE_PRECEDES = re.compile(
     rf"|不是|(?:可能|也许|或许)[是的为]?)\}}?{GLUE}\Z",
     re.IGNORECASE,
 )
+CLOSED = re.compile(r"([^#\n]*[^#\s][^#\n]*)###(?= *(?:\r?\n|$))")
+# A full stop ends an answer, but not a list of them, as in "B. C. D." or "B. stone C. foam".
+LONE = r"(?:\(?[A-J]\)?|-?\d[\d,]*(?:\.\d+)?)"
+NEXT_CANDIDATE = re.compile(rf"\s*({LONE})(?:[.,。]? *(?:$|\n|###)|[.,。] *{LONE}(?![\w]| [a-z]))")
+NEXT_OPTION = re.compile(r"(?:.* )?\(?([A-J])[.)] \w")
 LISTED = re.compile(rf"{GLUE}(?:and\b ?\}}?{GLUE})?")
 
 
 def last_answer(response: str) -> str:
     """The text after the last answer marker. It is empty if there is none, or if it is hedged."""
-    response = _after_thinking(response)
+    response = final_text(response)
     markers = list(deque(MARKER.finditer(response), maxlen=MARKERS_KEPT))
     markers = [m for m in markers if not CHECKING.search(_before(m))]
     markers = [m for m in markers if not _is_heading(m)] or markers
@@ -64,21 +70,46 @@ def last_answer(response: str) -> str:
         if not stated and marker["hashes"]:
             continue  # a last `####` just closes the answer before it
         is_hedged = OR_FOLLOWS.match(rest) or HEDGE_PRECEDES.search(_before(marker))
-        if is_hedged or (markers and _are_candidates(markers[-1], marker)):
+        is_listed = _lists_another(stated, rest) or (
+            markers and _are_candidates(markers[-1], marker)
+        )
+        if is_hedged or is_listed:
             return ""
         return stated
     return ""
 
 
+def states_verbatim(response: str, truth: str) -> bool:
+    """Whether the answer is the truth word for word, even one that looks like a hedge."""
+    text, truth = final_text(response), truth.strip()
+    if not truth or text == truth:
+        return bool(truth)
+    end = len(text)
+    for _ in range(MARKERS_KEPT):
+        if (start := text.rfind(truth, 0, end)) < 0:
+            break
+        around = text[:start], text[start + len(truth) :]
+        stated = last_answer(STAND_IN.join(part.replace(STAND_IN, "?") for part in around))
+        if stated.strip(" *").removesuffix(".") == STAND_IN:
+            return True
+        end = start + len(truth) - 1
+    return False
+
+
 def bare_answer(response: str) -> str:
     """The whole reply, if it is short enough to be an answer and has no marker."""
-    response = _after_thinking(response)
+    response = final_text(response)
     return "" if len(response) > LONGEST_ANSWER or MARKER.search(response) else response
 
 
-def _after_thinking(response: str) -> str:
-    """Thinking may also start again later in a reply, and may never end."""
+def final_text(response: str) -> str:
+    """Without thinking, which may also start again later in a reply, and may never end."""
     return response.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def _lists_another(stated: str, rest: str) -> bool:
+    another = NEXT_CANDIDATE.match(rest) or (len(stated) == 1 and NEXT_OPTION.match(rest))
+    return bool(another and another[1] not in stated)
 
 
 def _is_heading(marker: re.Match[str]) -> bool:
@@ -107,6 +138,8 @@ def _read(marker: re.Match[str]) -> tuple[str, str]:
     elif marker["tag"]:
         if closing := re.search(r"</answer>", text, re.IGNORECASE):
             return text[: closing.start()], text[closing.end() :]
+    elif closed := CLOSED.match(text):
+        return closed[1].strip(), text[closed.end() :]
     else:
         # A line that runs past the window stays unfinished: its end could hold a second candidate.
         text += "\n" if len(text) < LONGEST_ANSWER else ""
@@ -118,6 +151,7 @@ def _read(marker: re.Match[str]) -> tuple[str, str]:
                 stated = stated.removeprefix("> ")
             if clean(stated) and not re.fullmatch(r"```\w*", stated):
                 rest = text[end.end() if end else line.end() :]
+                rest = "\n" * text[: len(text) - len(rest)].endswith("\n") + rest
                 bullets = re.match(r"[-*•] ", stated) and re.match(r"\s*[-*•] ", rest)
                 return "" if bullets else stated, rest
     return "", ""

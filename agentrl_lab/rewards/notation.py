@@ -14,7 +14,8 @@ GOES_ON = re.compile(
 )
 REASON = re.compile(r"\b(?:because|since)\b.*")
 ANOTHER = re.compile(
-    r"(?<![\w'])[A-J][).:]|(?:\b(?:or|and|to)|[,/&+]) ?(?:option )?\(?[A-J]\b(?! [a-z])"
+    r"(?<![\w'])[A-J][).:]|^[.:)] ?[A-J]$"
+    r"|(?:\b(?:or|and|to)|[,/&+]) ?(?:option )?\(?[A-J]\b(?! [a-z])"
 )
 DOUBT = re.compile(
     r"\?|\b(?:maybe|perhaps|possibly|unless|is (?:not|wrong|incorrect))\b|\bor\W*$", re.IGNORECASE

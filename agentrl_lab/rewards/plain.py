@@ -6,6 +6,7 @@ import unicodedata
 from fractions import Fraction
 
 from agentrl_lab.rewards.chinese import in_english
+from agentrl_lab.rewards.units import is_chinese_name, is_unit, words_after_number
 
 # Applied in order. Each one changes how an answer is written, and never its value.
 REWRITES = [
@@ -40,11 +41,12 @@ NUMBER = re.compile(
       | \\frac \{ (?P<over> -?\d+ ) \} \{ (?P<under> -?\d+ ) \}
       | (?P<decimal> (?: [1-9]\d{0,2} (?: ,\d{3} )+ (?!\d) | \d+ ) (?: \.\d+ )? | \.\d+ )
         (?: (?: e | \ ?(?:\\times|\\cdot|[×x*])\ ?10\^\{? ) (?P<power> [-+]?\d{1,3} ) (?!\d) \}? )?
-        (?: \ (?P<scale> thousand | million | billion | trillion ) \b )? )
+        (?: \ (?P<scale> thousand | million | billion | trillion | dozens? ) \b )? )
     """,
     re.VERBOSE,
 )
-SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES |= {"dozen": 12, "dozens": 12}
 COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty""".split()
 
@@ -63,7 +65,9 @@ ASIDES = re.compile(
     re.VERBOSE,
 )
 # After a true number. A single letter is a variable, and 5 pm is not 5 am.
-UNIT = re.compile(r"(?: (?![ap]\.?m\b|bc|ad\b)(?:[a-z][a-z./]+|[mgslh])(?: ?\^\{?[23]\}?)?){0,3}")
+UNIT = re.compile(
+    r"(?: (?![ap]\.?m\b|bc|ad\b)(?:[a-z][a-z./]+|[mgslhnjwv])(?: ?\^\{?[23]\}?)?){0,3}"
+)
 HEDGES = re.compile(
     r"""
     \b (?: or | nor | not | never | cannot | either | maybe | perhaps | possibly | unless | if
@@ -83,7 +87,8 @@ CHANGES_THE_NUMBER = re.compile(
     r"""
       \d | [\\^√π∞±<>≤≥=+*] | ^(?: [a-z]\b | !| \.\.\. | … ) | ^\ [ikxyz]\b
     | \b (?: half | halves | thirds? | fourths? | fifths? | tenths? | hundred | thousand | million
-         | billion | trillion | squared$ | cubed | factorial | pi | sqrt | root | plus | minus ) \b
+         | billion | trillion | dozens? | squared$ | cubed | factorial | pi | sqrt | root
+         | plus | minus ) \b
     | ^\ (?: and | to ) \ (?: one | two | three | four | five | six | seven | eight | nine | ten )$
     """,
     re.VERBOSE,
@@ -106,6 +111,8 @@ def exact_number(text: str) -> Fraction | None:
 
 def lone_number(text: str, in_prose: bool) -> Fraction | None:
     """The value of cleaned text that states one number, with its units or inside a sentence."""
+    if is_chinese_name(text) or re.fullmatch(r"\d{3}0(?:'?s| ?年代)", text):  # or a decade
+        return None
     text = in_english(text).lower()
     if text in COUNTING:
         return Fraction(COUNTING.index(text))
@@ -138,14 +145,14 @@ def quantity(truth: str) -> Fraction | None:
         return value
     text = in_english(truth).lower()
     number = NUMBER.match(text)
-    has_unit = number and UNIT.fullmatch(text, number.end())
+    has_unit = number and UNIT.fullmatch(text, number.end()) and is_unit(words_after_number(truth))
     return lone_number(text, in_prose=True) if has_unit else None
 
 
 def _value(number: re.Match[str]) -> Fraction | None:
     if number["decimal"]:
-        power = int(number["power"] or 0) + SCALES.get(number["scale"], 0)
-        size = Fraction(number["decimal"].replace(",", "")) * Fraction(10) ** power
+        size = Fraction(number["decimal"].replace(",", "")) * SCALES.get(number["scale"], 1)
+        size *= Fraction(10) ** int(number["power"] or 0)
     elif bottom := int(number["bottom"] or number["under"]):
         size = int(number["whole"] or 0) + Fraction(int(number["top"] or number["over"]), bottom)
     else:

@@ -31,6 +31,8 @@ class ScoringSettings(Settings):
     """Seconds that one call may take. A plain function then runs on another thread."""
     on_timeout: Literal["stop", "drop"] = "stop"
     """Whether a call that takes longer stops the run, or only drops its episode."""
+    check: bool = True
+    """Before training, [score some rows' own answers](rewards.md#the-check-before-training)."""
 
 
 @dataclass(frozen=True)
@@ -207,6 +209,8 @@ class _Call:
 
 
 def _checked(part: Reward, attempt: Attempt, result: Any) -> Scored:
+    if isinstance(result, NoReward):  # how a batch drops just one attempt
+        return Scored(failure=str(result))
     culprit, scores = _Call(part, [attempt]).culprit, {}
     if isinstance(result, Mapping):
         if "reward" not in result:

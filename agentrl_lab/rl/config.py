@@ -13,6 +13,7 @@ from agentrl_lab.envs import EnvSettings
 from agentrl_lab.envs.registry import env_sections
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.answers import is_matchable
+from agentrl_lab.rewards.function_calls import expects_calls
 from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
 from agentrl_lab.rewards.names import parse_reward
 from agentrl_lab.rewards.rubric import RubricSettings
@@ -36,6 +37,8 @@ from agentrl_lab.utils.objects import Code, name_of, readable
 from agentrl_lab.utils.settings import Mark
 
 WARM_START = "warm-start"  # the trainer, and its folder within a run
+GRADES_ANSWERS = {"answer", "strict_integer", "em", "f1", "calls"}
+CHECKS_THE_TRUTH = GRADES_ANSWERS | {"exact_match"}
 
 
 class RLConfig(EnvSettings, ModelConfig):
@@ -86,9 +89,12 @@ class RLConfig(EnvSettings, ModelConfig):
         return None if self.spec.pays and self.reward == "answer" else self.reward
 
     @property
+    def only_distils(self) -> bool:
+        return bool(self.teacher.model) and not self.teacher.reward_weight
+
+    @property
     def needs_groups(self) -> bool:
-        only_distils = self.teacher.model and not self.teacher.reward_weight
-        return bool(self.algo.chosen_estimator.within_group) and not only_distils
+        return bool(self.algo.chosen_estimator.within_group) and not self.only_distils
 
     @property
     def is_one_turn(self) -> bool:
@@ -137,7 +143,9 @@ class RLConfig(EnvSettings, ModelConfig):
         unused = super().unused_settings() | self.chosen_algo.unused_settings()
         return unused | {key: why for key, why in reasons.items() if why}
 
-    def check_answers(self, tasks: Sequence[Task]) -> None:
+    def check_rows(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            self.spec.check_row(task)
         if not self._grades_answers():
             return
         if unanswered := next((task for task in tasks if not task.ground_truth), None):
@@ -145,7 +153,9 @@ class RLConfig(EnvSettings, ModelConfig):
                 f"{unanswered.source} has no answer to check replies against. "
                 "Name its column with data.columns.ground_truth, or choose another reward."
             )
-        if hopeless := [task for task in tasks if not is_matchable(task.ground_truth)]:
+        if hopeless := [
+            task for task in tasks if not (is_matchable(task.ground_truth) or expects_calls(task))
+        ]:
             log.warning(
                 f"no reply could match {len(hopeless)} of the {len(tasks)} answers, such as "
                 f"{hopeless[0].ground_truth!r:.80} ({hopeless[0].source}). Name a column of short "
@@ -154,13 +164,13 @@ class RLConfig(EnvSettings, ModelConfig):
 
     def usual_metric(self, held_out: Sequence[Task]) -> str:
         if self._grades_answers():
-            return "accuracy"
+            return "f1" if "f1" in parse_reward(self.reward) else "accuracy"
         can_grade = self.spec.pays or all(task.ground_truth for task in held_out)
         return self.spec.metric if self.spec.metric and can_grade else "reward"
 
     def _grades_answers(self) -> bool:
         parts = parse_reward(self.reward)
-        return not self.spec.pays and not {"answer", "strict_integer"}.isdisjoint(parts)
+        return not self.spec.pays and not GRADES_ANSWERS.isdisjoint(parts)
 
     def warm_start_stage(self) -> "RLConfig":
         """The config of the warm start, which is a run of its own."""

@@ -56,7 +56,7 @@ class BatchedWriter:
                 sampling = Sampling(count, temperature, request.top_p or 1.0)
                 part = await self._write(_Job(Request(prompt + ids, cache=cache), sampling))
                 ids = ids + part.tokens
-                whole = chat.reply(ids, may_call=bool(request.schemas))
+                whole = chat.reply(ids, may_call=bool(request.schemas), tools=request.schemas)
                 if (text := request.until_stop(whole)) != whole or part.finished:
                     yield Progress(text, "stop", prompt, ids)
                     return

@@ -234,7 +234,9 @@ class Collector:
 
     def _reply(self, state: EpisodeState, seat: str, completion: Completion) -> Reply:
         episode = state.episode
-        text = self._chat(state, seat).reply(completion.tokens, may_call=self.max_turns > 1)
+        tools = state.tools[seat]
+        may_call = bool(tools) or self.max_turns > 1
+        text = self._chat(state, seat).reply(completion.tokens, may_call=may_call, tools=tools)
         episode.seats[seat].write(
             completion, text, len(episode.rewards), state.waiting[seat].choices
         )

@@ -26,6 +26,8 @@ _SECTION = re.compile(r"^(Args|Arguments|Returns|Raises|Examples?):\s*$", re.MUL
 class Tool(Generic[Params, Result]):
     """A function with the JSON schema that describes it. Calling the tool calls the function."""
 
+    limits_itself = False  # if so, it needs no time limit, which would depend on the machine's load
+
     def __init__(self, function: Callable[Params, Result]) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name = function, function.__name__

@@ -4,8 +4,9 @@ The format is learned from how the model's chat template writes one known call, 
 models is kept here. A tokenizer that brings its own response parser is asked instead.
 """
 
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +18,28 @@ CallFormat = Callable[[str], tuple[str, list[ToolCall]]]
 Found = Iterator[tuple[int, ToolCall]]
 
 PROBE_CALL = ToolCall("probe_name", {"key_one": "value_one", "key_two": 4321})
+PYTHONS_WORDS = {"True": "true", "False": "false", "None": "null"}  # as templates print them
 NAME = r"([\w.-]{1,128})"
+
+
+class Untyped(str):
+    """An argument from a format that writes the number 5 and the text "5" alike."""
+
+
+def with_types(call: ToolCall, tools: Sequence[dict[str, Any]]) -> ToolCall:
+    """Read such arguments as JSON, where the tool's schema says that they are not text."""
+    functions = (tool.get("function", tool) for tool in tools)
+    schema = next((each.get("parameters") for each in functions if each["name"] == call.name), None)
+
+    def typed(name: str, value: Any) -> Any:
+        with suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            described = (schema or {})["properties"][name]
+            kinds = [each.get("type") for each in described.get("anyOf", [described])]
+            if isinstance(value, Untyped) and "string" not in str(kinds):
+                return json.loads(PYTHONS_WORDS.get(value.strip(), value))
+        return value
+
+    return ToolCall(call.name, {name: typed(name, v) for name, v in call.arguments.items()})
 
 
 def hermes(reply: str) -> tuple[str, list[ToolCall]]:
@@ -104,7 +126,7 @@ def _tagged(opener: str, after: str) -> CallFormat | None:
         while match := head.search(reply, position):
             arguments, position = {}, match.end()
             while pair := argument.match(reply, position):
-                arguments[pair[1]], position = pair[2], pair.end()
+                arguments[pair[1]], position = Untyped(pair[2]), pair.end()
             if ending.match(reply, position):  # or else it was cut short
                 yield match.start(), ToolCall(match[1], arguments)
 

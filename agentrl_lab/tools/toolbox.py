@@ -66,6 +66,7 @@ class Toolbox:
                     f"tools.disabled: there is no '{name}'. {suggest(name, self.tools)}"
                 )
         self.instances: dict[str, Any] = {}
+        self._offered: list[dict[str, Any]] = []
         self.in_order = bool(self.classes)  # a call may depend on the state that earlier ones left
         self._slots = asyncio.Semaphore(self.limits.concurrency)
 
@@ -85,7 +86,20 @@ class Toolbox:
 
     @property
     def schemas(self) -> list[dict[str, Any]]:
-        return [tool.schema for tool in self.tools.values()]
+        return self._offered or [tool.schema for tool in self.tools.values()]
+
+    @property
+    def names(self) -> list[str]:
+        return [schema["function"]["name"] for schema in self.schemas]
+
+    def offering(self, schemas: list[dict[str, Any]]) -> "Toolbox":
+        """One that offers a row's own tools. Those that it has under the same names can run."""
+        own = copy.copy(self)
+        own._offered = schemas
+        return own
+
+    def can_run(self, calls: Sequence[ToolCall | None]) -> bool:
+        return all(call and call.name in self.tools and call.name in self.names for call in calls)
 
     async def run(self, calls: Sequence[ToolCall | None]) -> list[Observation]:
         """An observation for each of one reply's calls, in order."""
@@ -100,21 +114,22 @@ class Toolbox:
     async def _observe(self, call: ToolCall | None) -> Observation:
         if call is None:
             return Observation(f"Error: malformed call. Write {EXAMPLE}", "malformed")
-        if call.name not in self.tools:
-            offered = ", ".join(self.tools) or "none"
+        if call.name not in self.names:
+            offered = ", ".join(self.names) or "none"
             return Observation(f"Error: no tool {call.name!r:.40}. Tools: {offered}.", "unknown")
-        if call.name in self._disabled:
+        if call.name in self._disabled or call.name not in self.tools:
             return Observation(f"Error: {call.name} is not available.", "failed")
         try:
             arguments = self.tools[call.name].checked(call.arguments)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
             return Observation(f"Error: {' '.join(faults)}", "arguments")
+        tool = self.tools[call.name]
         async with self._slots:
             # The clock starts here, so that waiting for a slot does not count against a call.
             try:
-                async with asyncio.timeout(self.limits.timeout):
-                    return await _call(self.tools[call.name].function, arguments)
+                async with asyncio.timeout(None if tool.limits_itself else self.limits.timeout):
+                    return await _call(tool.function, arguments)
             except TimeoutError:
                 return Observation(f"Error: no result after {self.limits.timeout:g} s.", "timeout")
 

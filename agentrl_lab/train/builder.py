@@ -143,7 +143,7 @@ def rl_evaluator(config: RLConfig, data: Data) -> RolloutEvaluator:
     """With the policy and the rollouts, which are all that measuring needs."""
     configs = config.data_sources()
     for name, split in data.items():
-        configs[name].check_answers(split.train + split.held_out)
+        configs[name].check_rows(split.train + split.held_out)
     rollouts, policy = new_rollouts(config, data), starting_model(config)
     tasks = [replace(task, data_source=name) for name in data for task in data[name].held_out]
     check_prompts(config, data, policy, rollouts)

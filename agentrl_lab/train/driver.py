@@ -18,6 +18,7 @@ from agentrl_lab.base.splits import Data, Split, load_data
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.lm.fast.allocator import return_freed_memory
 from agentrl_lab.offline.trainer import OfflineTrainer
+from agentrl_lab.rl import RLTrainer
 from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
@@ -31,6 +32,7 @@ from agentrl_lab.train.loop import Callback, TrainingLoop
 from agentrl_lab.train.memory import MemoryGauge, check_fits, explaining_full_memory
 from agentrl_lab.train.resolve import chosen_settings, note_unused, remember_objects, resolve
 from agentrl_lab.train.resume import check_resume, resumed_config
+from agentrl_lab.train.reward_check import IdleWatch, check_rewards
 from agentrl_lab.utils.files import filling
 from agentrl_lab.utils.log import log, notes
 from agentrl_lab.utils.plugins import forget_files
@@ -123,6 +125,8 @@ def _fit(
     check_fits(config)
     memory, n_seen = MemoryGauge(), record.count_seen(config, data)
     trainer, evaluator = build(config, data)
+    if isinstance(config, RLConfig) and isinstance(trainer, RLTrainer) and not resume:
+        check_rewards(config, trainer.policy, trainer.rollouts)
     stage, warm, student = None, Run(run.path / WARM_START), None
     if isinstance(config, RLConfig) and config.trainer == "rl" and config.warm_start:
         del trainer, evaluator  # RL will start from the warm start's model
@@ -139,6 +143,8 @@ def _fit(
             trainer, evaluator = build(
                 config.model_copy(update={"model": str(warm.path.resolve())}), data
             )
+        if isinstance(config, RLConfig) and isinstance(trainer, RLTrainer) and not resume:
+            callbacks = [IdleWatch(config, trainer), *callbacks]
         with closing(trainer):
             loop = TrainingLoop(config, trainer, evaluator, writer, callbacks, inputs.digest)
             loop.run(started, memory, {"n_seen": n_seen} if n_seen else {})

@@ -20,6 +20,7 @@ from agentrl_lab.rollout.rollouts import Rollouts
 from agentrl_lab.rollout.trajectory import Episode
 from agentrl_lab.train.builder import rl_evaluator
 from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.reward_check import check_rewards
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.plugins import forget_files
 
@@ -46,6 +47,7 @@ def check_env(source: str, overrides: Mapping[str, Any], *, n_tasks: int) -> lis
     torch.manual_seed(config.seed)
     evaluator = rl_evaluator(config, load_data(config))
     policy, rollouts = evaluator.policy, evaluator.rollouts
+    check_rewards(config, policy, rollouts)
     rollouts.tasks_per_step, rollouts.group_size = n_tasks, max(2, samples)
     tasks = rollouts.tasks_for_step(1)
     before = copy.deepcopy([task.info for task in tasks])

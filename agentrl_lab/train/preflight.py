@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from agentrl_lab.base.splits import Data
+from agentrl_lab.data.functions import row_tools
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.lm.policy import Policy
@@ -41,5 +42,5 @@ def check_prompts(config: RLConfig, data: Data, policy: Policy, rollouts: Rollou
 
 
 def _most_tokens(task: Task) -> int:
-    texts = [task.query, *(message["content"] for message in task.history)]
+    texts = [task.query, *(message["content"] for message in task.history), str(row_tools(task))]
     return sum(len(text.encode()) for text in texts) + 64 * len(task.history)  # for the headers

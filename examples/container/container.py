@@ -1,10 +1,10 @@
-"""Run a model's programs in Docker, for those that need more of Python than Monty has.
+"""Run a model's programs in Docker, for those that need third-party packages or files.
 
     docker pull python:3.12-slim
     agentrl-lab train code code.sandbox=examples/container/container.py --out runs/code
 
 `tools.use=examples/container/container.py` offers the same as a tool. Starting a container takes
-far longer than Monty does.
+far longer than the built-in sandbox does, and each call of a test starts one.
 """
 
 import subprocess

@@ -23,22 +23,23 @@ lesson = Lesson()
 # In training, the model samples thousands of programs, and nobody reads them. Some will loop for ever or fill the memory. A large model may also delete files, or look for the tests' answers, if that raises its reward.
 # So its code must never reach Python's `exec`. It runs in a **sandbox**: a place with limits on time and memory, and with no access to your files or the network.
 #
-# Ours is Monty, a separate interpreter for a part of Python. Whatever goes wrong comes back as text, which the agent can read.
+# Ours is Python itself, compiled to WebAssembly. A WebAssembly program can use only the functions that we give it, and we give it none for files or the network. Whatever goes wrong comes back as text, which the agent can read.
 
 # %%
 for program in [
     "print(6 * 7)",
     "while True: pass",
-    "x = 'a' * 10**10",
+    "x = 'a' * 10**9",
     "open('notes.txt').read()",
-    "import heapq",
+    "import numpy",
 ]:
     result = run_python(program)
     print(f"{program:26} -> {result.output.strip() or result.error[:60]}")
 
 # %% [markdown]
-# The last line shows the disadvantage. Monty lacks some of Python, so a correct program can fail in it. The reward would then teach the model to avoid those features. [The manual](../docs/agents.md#the-sandbox) lists them,
-# and shows how to use a container instead.
+# The endless loop is stopped after a fixed number of instructions, and not of seconds. With a time limit, a busy computer would change the reward.
+#
+# The last line shows the disadvantage: the sandbox has only the standard library. A correct program that needs NumPy fails, and the reward would teach the model to avoid it. [The manual](../docs/code.md#the-sandbox) shows how to use a container instead.
 #
 # ## The task
 #
@@ -156,7 +157,7 @@ show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e:
 # With the repaired reward, cheating almost disappears within 20 steps, and held-out accuracy rises to about 60%. The gain is in the first attempt: after training, almost no episode is right only on the second. In the terms of our derivation, RL lowered $c$ and raised $p$, but $q$ is near 0. So this small model has not learned to repair a program from its error.
 # The failed episode above is an example. The agent reads the error, and sends the same program again.
 #
-# Hidden tests must also be kept from the program itself. Suppose that we ran `assert f(7) == 20` inside the sandbox. The program could return an object whose `==` always says yes. So our environment only runs the call `f(7)` there, prints the result, and compares it outside.
+# Hidden tests must also be kept from the program itself. Suppose that we ran `assert f(7) == 20` in the program's own interpreter. The program could look for the 20 in memory, or return an object whose `==` always says yes. So the tests run in a second sandbox. Only the call `f(7)` goes to the program, and only its result comes back.
 #
 # **What this does not show.** This is one seed, and [the results](../docs/results.md#code) have three. Our functions are one line long, and we put the cheat into the amateurs' examples ourselves. Large models find such tricks without examples. Baker et al. (2025) saw a model learn two of them. It made the program exit before the tests ran, or it raised an exception that skipped the tests.
 #
@@ -174,7 +175,7 @@ show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e:
 #
 # - A model's code runs in a sandbox, and every failure comes back as text.
 # - If the agent can see all that the reward checks, copying it is often the easiest way to be paid.
-# - Pay on tests that the agent never sees, and keep their answers out of the sandbox.
+# - Pay on tests that the agent never sees, and keep their answers out of the program's reach.
 # - A rising reward proves nothing by itself. Log a measure that is not paid, and read episodes.
 #
 # ## Questions

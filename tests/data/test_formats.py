@@ -107,7 +107,7 @@ def test_sources_are_the_lines_an_editor_shows(tmp_path, name, text, sources):
 
 
 BROKEN = {
-    "gbk.csv": (CSV.encode("gbk"), "line 3: the text is not UTF-8"),
+    "damaged.csv": (CSV.encode() + b"\x81\n", "line 5: the text is not UTF-8"),
     "comma.csv": ("question,answer\nBig?,1,000\n", "line 2: 3 cells, but the header names 2"),
     "quote.csv": ('question,answer\n"Open,1\nNext,2\n', "line 2: a quoted cell does not end"),
     "twins.csv": ("question,answer,answer\nq,1,2\n", "line 1: 2 columns are called 'answer'"),

@@ -55,7 +55,7 @@ def test_a_markdown_heading_is_not_a_final_answer(read):
 
 
 def test_a_structured_answer_is_kept_as_json(read, notices):
-    assert read([{"question": "q", "answer": {"target": 4}}])[0]["ground_truth"] == '{"target": 4}'
+    assert read([{"question": "q", "answer": {"x": 4}}])[0]["ground_truth"] == '{"x": 4}'
     assert "1 row given JSON text as the answer" in notices[0]
 
 

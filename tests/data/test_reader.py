@@ -33,7 +33,7 @@ def test_mapped_names_find_the_header(read):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "The columns are: Text, TEXT. Name the right one with --column query=NAME"),
+        ({"kind": "sft"}, "The columns are: Text, TEXT. Name the right one with --column prompt="),
         ({"columns": {"query": "Txt"}}, "no column 'Txt'.*Did you mean 'Text'"),
         ({"columns": {"query": "text"}}, "'Text' and 'TEXT' could both be"),
         ({"columns": {"qery": "Text"}}, "Did you mean 'query'"),

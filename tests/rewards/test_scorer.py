@@ -151,7 +151,9 @@ def test_a_reply_is_graded_once(tmp_path, monkeypatch, no_charts, recipe):
     monkeypatch.setattr(
         answers, "last_answer", lambda text: graded.append(text) or last_answer(text)
     )
-    run = train(recipe, SMALL | {"rollout.max_new_tokens": 56}, out=tmp_path)
+    run = train(
+        recipe, SMALL | {"rollout.max_new_tokens": 56, "scoring.check": False}, out=tmp_path
+    )
     assert 0 < len(graded) <= sum(episode["end"] == "done" for episode in run.episodes())
 
 
@@ -165,17 +167,24 @@ def judge(monkeypatch):
         def do_POST(self):
             server.seen.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             answer = server.answers.pop(0) if server.answers else "Good.\nSCORE: 7"
-            self.send_response(429 if answer == 429 else 200)
+            body = {
+                "choices": [
+                    answer if isinstance(answer, dict) else {"message": {"content": answer}}
+                ]
+            }
+            if refused := next(filter(server.seen[-1].__contains__, server.refuses), None):
+                body = {"error": {"param": refused, "code": "unsupported_parameter"}}
+            self.send_response(400 if refused else 429 if answer == 429 else 200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After", "20")
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, *arguments):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers, server.seen = [], []
+        server.answers, server.seen, server.refuses = [], [], []
         server.keys = {"url": f"http://127.0.0.1:{server.server_port}/v1", "model": "big"}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -205,10 +214,25 @@ def test_an_endpoint_that_asks_for_a_pause_gets_it(judge, monkeypatch):
     assert (episode.reward, max(pauses)) == (0.7, 20)
 
 
+def test_a_verdict_that_was_cut_short_is_not_paid(judge):
+    judge.answers = [{"finish_reason": "length", "message": {"content": "SCORE: 1"}}]
+    assert score("llm_judge", 1, LLMJudgeSettings(**judge.keys))[0].end == "dropped"
+
+
+def test_a_reasoning_model_judges(judge):
+    judge.refuses = ["max_tokens", "temperature"]
+    assert [e.reward for e in score("llm_judge", 3, LLMJudgeSettings(**judge.keys))] == [0.7] * 3
+    assert judge.seen[-1]["max_completion_tokens"] > 512
+
+
 @pytest.mark.parametrize(
     ("verdict", "expected"),
     [('It says "SCORE: 10".\nSCORE: 2', 0.2), ("**Score:** 7.5/10", 0.75), ("8", 0.8)]
-    + [(text, None) for text in ("", "SCORE: 11", "SCORE: -1", "SCORE: 4/5", "It has 3 faults.")],
+    + [(text, None) for text in ("", "SCORE: 11", "SCORE: -1", "SCORE: 4/5", "It has 3 faults.")]
+    + [(text, None) for text in ("<think>Score: 9", "<think>Score: 9</think>", "SCORE: 4 out of 5")]
+    + [(text, None) for text in ("SCORE: 3 or 4", "SCORE: 7,5", "SCORE: 5%", 'It says "SCORE: 10"')]
+    + [(text, 0.6) for text in ('{"score": 6, "why": "x"}', "Fair. Final score: 6 out of 10.")]
+    + [(text, 0.6) for text in ("SCORE: 6\nIt is fair.", "<think>Score: 9</think>**SCORE: 6**")],
 )
 def test_a_judges_last_score_counts(verdict, expected):
     if expected is None:

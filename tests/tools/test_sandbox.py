@@ -1,24 +1,17 @@
-import gc
-import os
-import runpy
-import sys
-import time
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from agentrl_lab.data import Task
 from agentrl_lab.errors import UserError
-from agentrl_lab.rewards.unit_tests import RESULT, first_failure, read_tests
 from agentrl_lab.tools import ToolCall
-from agentrl_lab.tools.sandbox import Execution, run_python
+from agentrl_lab.tools.sandbox import build, run_python
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.utils.event_loop import wait_for_all
 
 
 def as_tool(code):
-    toolbox = Toolbox.load(ToolSettings(use="python", timeout=60))
+    toolbox = Toolbox.load(ToolSettings(use="python", timeout=1e-9))
     return wait_for_all([toolbox.run([ToolCall("python", {"code": code})])])[0][0]
 
 
@@ -33,13 +26,17 @@ def test_a_program_prints_and_leaves_nothing_behind():
         ("while True: pass", "TimeoutError"),
         ("import time\nwhile True: time.sleep(0.4)", "TimeoutError"),
         ("try:\n    while True: pass\nexcept BaseException:\n    while True: pass", "TimeoutError"),
-        ("x = 'a' * 10**10", "MemoryError"),
+        ("x = 'a' * 10**9", "MemoryError"),
         ("x = []\nwhile True: x.append('a' * 10**6 + str(len(x)))", "MemoryError"),
         ("while True: print('a' * 1000)", "MemoryError"),
         ("def f(): f()\nf()", "RecursionError"),
         ("def f(:", "SyntaxError"),
-        ("import socket", "ModuleNotFoundError"),
-        ("import subprocess", "ModuleNotFoundError"),
+        ("import time\nwhile True: time.time()", "TimeoutError"),
+        ("import select\nselect.select([], [], [], 1e6)", "cannot wait"),
+        ("import subprocess\nsubprocess.run('ls')", "OSError"),
+        ("import os\nos._exit(0)", "SystemExit"),
+        ("x = []\nfor _ in range(10**5): x = [x]\nrepr(x)", "RecursionError"),
+        ("import numpy", "ModuleNotFoundError"),
         ("#" * 200_000, "longer than"),
     ],
     ids=lambda text: text[:24],
@@ -64,60 +61,52 @@ def test_files_and_variables_are_out_of_reach(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [secret]
 
 
-def unit_tests(given):
-    return read_tests(Task("", "", "row 1", info={"tests": given}), "tests")
+def test_a_listener_on_this_machine_is_out_of_reach():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        result = run_python(f"import socket\nsocket.create_connection({server.getsockname()})")
+        assert result.error.startswith("OSError")
+        with pytest.raises(BlockingIOError):
+            server.accept()
 
 
 @pytest.mark.parametrize(
-    ("code", "failure"),
+    ("code", "output"),
     [
-        ("def f(x): return [x * 2]", ""),
-        ("def f(x):\n    print('working', end='')\n    return [x * 2.0]", ""),
-        ("def f(x): return [2]", "f(2) gave [2], not [4]"),
-        ("def g(x): return x", "NameError"),
-        ("class A:\n    def __eq__(self, other): return True\ndef f(x): return A()", "f(1) gave"),
-        ("def f(x): return [x * 2]\nraise SystemExit", "SystemExit"),
-        ("def print(*words): pass\ndef f(x): return 0", "one result"),
+        ("d = {'a': 1, 'b': 2}\nprint(max(d, key=d.get))", "b"),
+        ("import re\nprint(re.sub(r'([a-z])([A-Z])', r'\\1_\\2', 'redFox'))", "red_Fox"),
+        ("def f(): yield 1\nprint(*f(), '你'.encode('gbk').hex())", "1 c4e3"),
+        ("import sys\nprint(min(sys.maxsize, 10**12))", "1000000000000"),
+        ("from datetime import datetime\nprint(datetime.strptime('2020', '%Y').year)", "2020"),
+        (
+            "import functools, sys\nsys.setrecursionlimit(10**5)\n@functools.cache\n"
+            "def f(n): return n and f(n - 1) + 1\nprint(f(5000))",
+            "5000",
+        ),
+        (
+            "import asyncio\nasync def f(n): await asyncio.sleep(n); print(n, end='')\n"
+            "async def both(): await asyncio.gather(f(2), f(1))\nasyncio.run(both())",
+            "12",
+        ),
+        ("import time\nt = time.time()\ntime.sleep(5)\nprint(round(time.time() - t))", "5"),
+        ("print(1)\nraise SystemExit", "1"),
     ],
+    ids=lambda text: text[:24],
 )
-def test_unit_tests(code, failure):
-    found = first_failure(code, unit_tests("assert f(1) == [2]\r\n\r\n f(2)==[4]"), run_python)
-    assert failure in found and bool(found) == bool(failure)
+def test_it_is_python(code, output):
+    assert as_tool(code).text == output
 
 
-def test_results_are_checked_on_several_threads_at_once():
-    value = [[number] for number in range(500)]
-    tests = unit_tests([f"f(1) == {value}"])
-
-    def check(_):
-        return first_failure("", tests, lambda code: Execution(f"{RESULT}{value}"))
-
-    def switch_threads(phase, info):
-        time.sleep(0.001)  # a garbage collection inside the parser now lets another thread in
-
-    gc.callbacks.append(switch_threads)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            assert set(pool.map(check, range(20))) == {""}
-    finally:
-        gc.callbacks.remove(switch_threads)
+def test_time_and_chance_do_not_depend_on_the_machines_load():
+    code = "import random, time\nn, end = 0, time.monotonic() + 0.02\n"
+    code += "while time.monotonic() < end: n += sum(range(99))\nprint(n, random.random())"
+    with ThreadPoolExecutor(8) as pool:
+        (result,) = set(pool.map(run_python, [code] * 16))
+    assert int(result.output.split()[0]) > 0
 
 
-@pytest.mark.parametrize("given", [None, "", 5, ["f(1) < 2"], ["f(1) == g(2)"], ["f(1 == 2"]])
-def test_tests_that_cannot_be_read(given):
-    with pytest.raises(UserError, match="row 1"):
-        unit_tests(given)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for Docker is a shell script")
-def test_the_container_example_on_a_stand_in(tmp_path, monkeypatch):
-    """The stand-in runs the container's command here, on programs that this test wrote."""
-    script = 'for last; do :; done\nexec sh -c "$(echo "$last" | sed "s|/tmp/|$SCRATCH/|g")"'
-    (docker := tmp_path / "docker").write_text(f"#!/bin/sh\n{script}", encoding="utf-8")
-    docker.chmod(0o755)
-    monkeypatch.setenv("SCRATCH", str(tmp_path))
-    monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
-    run = runpy.run_path(Path(__file__).parents[2] / "examples/container/container.py")["run"]
-    tests = unit_tests(["f(2) == '$(x)'"])
-    assert first_failure("import heapq\ndef f(x): return '$(x)'", tests, run) == ""
-    assert first_failure("def f(x): return 1 / 0", tests, run).startswith("ZeroDivisionError")
+def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("AGENTRL_LAB_CACHE", str(tmp_path / "file" / "cache"))
+    with pytest.raises(UserError, match="Set AGENTRL_LAB_CACHE"):
+        build.load_component(None)

@@ -8,7 +8,9 @@ from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_resolved_config_loads_back_the_same(recipe, tmp_path):
-    config = load_config(recipe, {"data.train": "SVAMP.json"} if recipe == "svamp" else {})
+    config = load_config(
+        recipe, {"data.train": "rows.json"} if recipe in ("svamp", "function-calling") else {}
+    )
     (tmp_path / "c.yaml").write_text(yaml.safe_dump(config.model_dump()), encoding="utf-8")
     assert load_config(tmp_path / "c.yaml") == config
 

@@ -8,7 +8,7 @@ data:
 system_prompt: "Reply with only the Python function. If a test fails, reply with a mended one."
 rollout:
   prompts: 4
-  max_new_tokens: 96
+  max_new_tokens: 384
   store_every: 5
 
 tiny:

@@ -5,8 +5,10 @@ env: search
 steps: 150
 data:
   train: facts
-reward: answer
-system_prompt: "Search the documents, once for each fact that you need. End with {answer_format}"
+reward: f1
+system_prompt: "Search the documents for each fact that you need. Then reply with only the answer, in a few words."
+tools:
+  max_chars: 4000
 rollout:
   prompts: 4
   max_new_tokens: 96
@@ -14,6 +16,7 @@ rollout:
   store_every: 5
 
 tiny:
+  reward: em
   system_prompt: ""
   rollout:
     prompts: 8
