@@ -1,6 +1,8 @@
-"""The chat message, shared by environments, data and tokenisation."""
+"""The chat message, and what a reply must be like. Environments, data and models share them."""
 
-from typing import NotRequired, TypedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
 
 
 class Message(TypedDict):
@@ -14,6 +16,23 @@ class Message(TypedDict):
     content: str
     reasoning_content: NotRequired[str]
     loss: NotRequired[bool]
+
+
+@dataclass(frozen=True)
+class ReplyFormat:
+    """What one reply must be like. With both `tools` and `schema`, it may be either.
+
+    Attributes:
+        tools: it is a call of one of these, given in OpenAI's form.
+        parallel: or several such calls.
+        schema: it is JSON that fits this schema.
+        stops: it ends with the first of these texts that it writes.
+    """
+
+    tools: Sequence[dict[str, Any]] = ()
+    parallel: bool = True
+    schema: dict[str, Any] | None = None
+    stops: Sequence[str] = ()
 
 
 def after_thinking(reply: str) -> str:

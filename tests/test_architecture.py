@@ -12,7 +12,7 @@ from agentrl_lab.envs.registry import ENVS
 PACKAGE = Path(__file__).resolve().parents[1] / "agentrl_lab"
 # A package may import only those before it.
 ORDER = (
-    "_released __init__ errors messages exercise utils algos tools data api lm rewards envs "
+    "__init__ errors messages exercise utils algos tools data api lm rewards envs "
     "rollout runs "
     "base classic rl offline minimal tasks backends train course cli __main__"
 ).split()
@@ -47,6 +47,7 @@ def test_no_modules_import_each_other():
 
 def test_shared_code_knows_no_task():
     names = {name for name, _ in GENERATED} | set(ENVS) - {"tools", "single_turn", "search", "code"}
+    names -= {"instructions"}  # also a field of OpenAI's Responses API
     for module, path in MODULES.items():
         if re.match(r"tasks|course|cli\.(play|demo)|train\.pretrain", module):
             continue

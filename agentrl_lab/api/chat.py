@@ -3,19 +3,29 @@
 import json
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from agentrl_lab.data.values import as_message, as_tools
+from agentrl_lab.data.values import as_chat, as_tools
 from agentrl_lab.errors import UserError
-from agentrl_lab.messages import Message
+from agentrl_lab.messages import Message, ReplyFormat
 from agentrl_lab.tools.reading import split_calls
 
 
 class StreamOptions(BaseModel):
     include_usage: bool | None = False
+
+
+class NamedTool(BaseModel):
+    function: dict[str, Any]
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: dict[str, Any] = {}
 
 
 class ChatRequest(BaseModel):
@@ -26,7 +36,8 @@ class ChatRequest(BaseModel):
     model: str = ""
     messages: list[Any] = Field(min_length=1)
     tools: list[Any] | None = None
-    tool_choice: Literal["auto", "none"] | None = None
+    tool_choice: Literal["auto", "none", "required"] | NamedTool | None = None
+    parallel_tool_calls: bool | None = None
     temperature: float | None = Field(default=None, ge=0, le=100)
     top_p: float | None = Field(default=None, gt=0, le=1)
     max_tokens: int | None = Field(default=None, ge=1)
@@ -34,7 +45,7 @@ class ChatRequest(BaseModel):
     stop: str | list[str] | None = None
     n: Literal[1] | None = None
     logprobs: Literal[False] | None = None
-    response_format: dict[Literal["type"], Literal["text"]] | None = None
+    response_format: ResponseFormat | None = None
     stream: bool | None = False
     stream_options: StreamOptions | None = None
     return_token_ids: bool | None = False  # as in vLLM
@@ -43,7 +54,7 @@ class ChatRequest(BaseModel):
     @classmethod
     def _as_ours(cls, messages: list[Any]) -> list[Message]:
         try:
-            return [as_message(_with_content(message)) for message in messages]
+            return as_chat([_as_readable(message) for message in messages])
         except UserError as error:
             raise ValueError(str(error)) from error
 
@@ -60,6 +71,28 @@ class ChatRequest(BaseModel):
         return [] if self.tool_choice == "none" else self.tools or []
 
     @property
+    def reply_format(self) -> ReplyFormat:
+        choice, form = self.tool_choice, self.response_format
+        tools, schema, parallel = self.schemas, None, self.parallel_tool_calls is not False
+        if isinstance(choice, NamedTool):
+            tools = [t for t in tools if t["function"]["name"] == choice.function.get("name")]
+            parallel = False
+        elif choice != "required" and form and form.type != "text":
+            schema = form.json_schema.get("schema") or {"type": "object"}
+        elif choice != "required":
+            tools = []
+        return ReplyFormat(tools, parallel, schema, self.stops)
+
+    @model_validator(mode="after")
+    def _can_be_obeyed(self) -> Self:
+        wanted = self.reply_format
+        if self.tool_choice not in ("auto", "none", None) and not wanted.tools:
+            raise ValueError("tool_choice asks for a tool that is not among `tools`")
+        if not isinstance(wanted.schema, dict | None):
+            raise ValueError("response_format needs a JSON schema, which is an object")
+        return self
+
+    @property
     def stops(self) -> list[str]:
         return list(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []))
 
@@ -67,10 +100,28 @@ class ChatRequest(BaseModel):
         return text[: min((text.index(s) for s in self.stops if s in text), default=len(text))]
 
 
-def _with_content(message: Any) -> Any:
-    """Clients send an empty reply back with null as its content."""
-    is_empty = isinstance(message, dict) and message.get("role") == "assistant"
-    return {**message, "content": message.get("content") or ""} if is_empty else message
+def _as_readable(message: Any) -> Any:
+    """Clients send an empty reply back as null, and a broken call as the model wrote it."""
+    if not (isinstance(message, dict) and message.get("role") == "assistant"):
+        return message
+    message = {**message, "content": message.get("content") or ""}
+    try:
+        as_chat([message])
+    except UserError:
+        with suppress(TypeError, LookupError, AttributeError):
+            message["content"] += "".join(map(_as_written, message["tool_calls"]))
+            del message["tool_calls"]
+    return message
+
+
+def _as_written(call: dict[str, Any]) -> str:
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    return f'<tool_call>{{"name": {_as_json(name)}, "arguments": {arguments}}}</tool_call>'
+
+
+def _as_json(value: Any) -> str:
+    """In its own characters. Half of one, which JSON can spell, stays spelled."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True)
@@ -92,14 +143,14 @@ def openai_message(text: str, *, may_call: bool = True) -> dict[str, Any]:
         {
             "id": f"call_{secrets.token_hex(12)}",
             "type": "function",
-            "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+            "function": {"name": call.name, "arguments": _as_json(call.arguments)},
         }
         for call in calls
     ]
     return {"role": "assistant", "content": words or None, "tool_calls": listed}
 
 
-class Response:
+class ChatAnswer:
     """The JSON for one request: whole, or as the chunks of a stream."""
 
     def __init__(self, request: ChatRequest) -> None:

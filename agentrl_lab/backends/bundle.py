@@ -21,7 +21,7 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.envs.single_turn import opening_messages
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.loading import is_tiny, locate
+from agentrl_lab.lm.loading import adapter_in, is_tiny, load_policy, locate
 from agentrl_lab.rewards.names import load_rewards, parse_reward, reward_in_file
 from agentrl_lab.rewards.registry import REWARDS
 from agentrl_lab.rl.config import RLConfig
@@ -51,6 +51,11 @@ def checked_tasks(config: RLConfig, data: Data, framework: str) -> tuple[list[Ta
         raise UserError(f"env={config.env} has several seats. {framework} can train only one.")
     if opening.choices and config.rollout.constrain:
         raise UserError(f"{framework} {NO_CHOICES}")
+    if any(wanted.tools or wanted.schema for wanted in opening.formats.values()):
+        log.info(
+            f"Note: {framework} samples freely, whatever the agent's tool_choice or schema. "
+            "A reply that breaks the agent is a failed episode."
+        )
     return tasks, held_out
 
 
@@ -138,6 +143,9 @@ def task_settings(config: RLConfig, folder: Path, served: str | None) -> dict[st
     return {
         "stop_ids": model_facts(config.model)["stop_ids"],
         "env": _bring_file(env, folder) if is_users_code(env) else env,
+        "agent": config.agent and _bring_file(str(config.agent), folder),
+        "agent_timeout": config.agent_timeout,
+        "context": config.context.model_dump(),
         "env_args": config.env_args,
         "own_settings": _own_settings(config, folder),
         "template_args": config.template_args,
@@ -148,7 +156,7 @@ def task_settings(config: RLConfig, folder: Path, served: str | None) -> dict[st
         "system_prompt": config.system_prompt,
         "prompt_fields": config.prompt_fields,
         "tools": config.tools.model_dump() | {"use": ",".join(tools) or "none"},
-        "constrain": config.rollout.constrain,
+        "constrain": config.rollout.constrain and not config.agent,
         "max_turns": config.rollout.max_turns,
         "max_new_tokens": config.rollout.max_new_tokens,
     }
@@ -213,8 +221,11 @@ def _bring_file(name: str, folder: Path) -> str:
 
 
 def bring_model(name: str, folder: Path, place: str, always: bool = False) -> str:
-    """A tiny model is copied in. A larger folder stays where it is, and a hub name is kept."""
+    """A tiny model is copied in, and an adapter merged. Any other model stays where it is."""
     source = locate(name)
+    if adapter_in(name):
+        load_policy(name, "cpu", "float32").save(folder / place)
+        return place
     if always or is_tiny(name):
         shutil.copytree(source, folder / place, ignore=shutil.ignore_patterns("adapter"))
         return place

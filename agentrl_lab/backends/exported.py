@@ -13,7 +13,7 @@ from agentrl_lab.envs.lifecycle import OpenEnvs, closing_all
 from agentrl_lab.envs.registry import EnvSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.sampling import Completion, Sampling
+from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rewards.llm_judge import LLMJudge, LLMJudgeSettings
 from agentrl_lab.rewards.names import load_rewards
 from agentrl_lab.rewards.protocol import Attempt
@@ -24,8 +24,7 @@ from agentrl_lab.utils.event_loop import wait_for_all
 from agentrl_lab.utils.plugins import forget_files
 
 FORMAT = 1
-NO_CHOICES = "cannot sample among choices. Set rollout.constrain=false."
-ENV_KEYS = ("env", "env_args", "system_prompt", "prompt_fields", "tools")
+NO_CHOICES = "cannot limit a reply to an environment's choices. Set rollout.constrain=false."
 
 # From a prompt's ids and the ids that end a reply, to that reply.
 Generate = Callable[[list[int], list[int]], Awaitable[Completion]]
@@ -44,22 +43,24 @@ def read_manifest(folder: Path, name: str) -> dict[str, Any]:
 
 class ExportedTask:
     framework: str
+    takes_several_contexts = False
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.settings = settings = read_manifest(folder, f"{self.framework.lower()}.json")["task"]
         with chdir(folder):  # the user's files are named relative to it
             forget_files()
-            shared = {key: settings[key] for key in ENV_KEYS if key in settings}
+            shared = {key: settings[key] for key in EnvSettings.model_fields if key in settings}
             config = EnvSettings(**shared, **settings.get("own_settings", {}))
-            self.spec, self.make_env = config.spec, config.spec.build(config)
+            self.spec, self.make_env = config.spec, config.build_envs()
             scoring = ScoringSettings(**settings.get("scoring", {}))
 
             def load_judge(name: str) -> LLMJudge:
                 return LLMJudge(LLMJudgeSettings(**settings["llm_judge"]), scoring.concurrency)
 
             judge = next(iter(load_rewards(settings["judge"], load_judge)), None)
-            self.scorer = Scorer(load_rewards(settings["reward"], load_judge), judge, scoring)
+            rewards = load_rewards(settings["reward"], load_judge)
+            self.scorer = Scorer(rewards, judge, scoring, env_pays=self.spec.pays)
         self._chat: Chat | None = None
         self.lock = threading.Lock()
 
@@ -70,7 +71,11 @@ class ExportedTask:
             sampling = Sampling(self.settings["max_new_tokens"])
             state = await collector.start(labelled_task(label), sampling, envs)
             while state.waiting:
-                await collector.advance(state, [await generate(self._only_prompt(state), stop_ids)])
+                request = self._only_request(state)
+                reply = await generate(list(request.tokens), stop_ids)
+                if request.stops:
+                    reply.end_at(request.stops)
+                await collector.advance(state, [reply])
             await collector.finish(state)
         finally:
             await envs.close()
@@ -109,16 +114,17 @@ class ExportedTask:
         turns, constrain = self.settings["max_turns"], self.settings["constrain"]
         return Collector(None, self._chat, self.make_env, turns, max_context, constrain=constrain)
 
-    def _only_prompt(self, state: EpisodeState) -> list[int]:
-        if len(state.episode.trajectories) > 1:
+    def _only_request(self, state: EpisodeState) -> Request:
+        episode = state.episode
+        if len(episode.seats if self.takes_several_contexts else episode.trajectories) > 1:
             raise UserError(
                 f"{self.framework} takes one sequence an episode, so only one seat can play, in "
-                "one context."
+                "one context. An agent must only add to its messages."
             )
         (request,) = state.waiting.values()
         if request.choices:
             raise UserError(f"{self.framework} {NO_CHOICES}")
-        return list(request.tokens)
+        return request
 
     def _attempts(self, episode: Episode, chat: Chat) -> list[Attempt]:
         if not episode.seats:

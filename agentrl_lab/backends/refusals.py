@@ -10,19 +10,23 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.llm_judge import LLMJudgeSettings
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.utils.objects import PREFIX, readable
-from agentrl_lab.utils.settings import as_typed, flatten, known_keys
+from agentrl_lab.utils.settings import Mark, as_typed, flatten, known_keys, marked
 
 THEIR_ESTIMATORS = ("gae", "reinforce", "reinforce_baseline", "rloo", "group_norm", "dr_grpo")
 # What every export turns into the framework's settings, or carries in its data and files.
 CARRIED = {
     *"trainer seed steps model system_prompt prompt_fields reward env precision".split(),
+    *"agent agent_timeout".split(),
     *(f"optim.{k}" for k in "lr schedule warmup max_grad_norm micro_batch_tokens".split()),
     *(f"eval.{k}" for k in "limit every temperature samples judge".split()),
     *(f"checkpoint.{k}" for k in "every keep".split()),
     *(f"data.{k}" for k in "train eval columns convert".split()),
     *(f"rollout.{k}" for k in "prompts samples max_new_tokens max_turns max_context".split()),
     *(f"rollout.{k}" for k in "temperature top_p constrain store_every".split()),
-    *(f"tools.{k}" for k in "use disabled timeout max_chars max_calls concurrency".split()),
+    *(
+        f"tools.{k}"
+        for k in "use variables disabled timeout max_chars max_calls concurrency".split()
+    ),
     *(f"warm_start.{k}" for k in "data batch_size lr optimizer".split()),  # idle with no steps
     *(f"algo.{k}" for k in "estimator clip_low clip_high entropy_coef reduction epochs".split()),
     *(f"algo.{k}" for k in "minibatches kl_coef kl_in kl_estimator log_kl gamma lam".split()),
@@ -37,8 +41,6 @@ CARRIED = {
 }
 REASONS = {
     "device": "Ray chooses the devices",
-    "agent": "it takes one sequence an episode, which an agent need not give",
-    "rollout.batch_size": "vLLM forms its own batches",
     "algo.kl_target": "its target is for one token, and ours for an episode",
     "algo.unit": "it trains on whole conversations",
     "algo.credit": "it takes one reward for an episode",
@@ -55,6 +57,7 @@ def unexpressed(
 ) -> dict[str, str]:
     """Each setting that must be refused, with the reason."""
     values, why = flatten(config.model_dump()), REASONS | dict(reasons)
+    expressed = {*expressed, *marked(type(config), Mark.MEMORY)}  # they change no result
     if config.chosen_algo.correction == "none":
         expressed = {*expressed, "algo.correction", "algo.correction_low", "algo.correction_high"}
     refused = {
@@ -62,7 +65,7 @@ def unexpressed(
         for key, field in known_keys(type(config))
         if key not in expressed and values.get(key, field.default) != field.default
     }
-    for key in "reward", "env", "tools.use", "eval.judge":
+    for key in "reward", "env", "agent", "tools.use", "eval.judge":
         if any(name.startswith(PREFIX) for name in str(values[key]).split(",")):
             refused[key] = "it exists only in this process. Put it in a file"
     if config.sources:

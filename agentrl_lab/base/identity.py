@@ -4,13 +4,15 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentrl_lab.data.tasks import Task
 
 # Columns that only number a row. Two rows that differ in nothing else are one task.
 NUMBERING = re.compile(r"(?i)(row_?|task_?|_)?(id|idx|index|uid|uuid)|column \d+|unnamed: \d+")
+# Columns that only say where a row was filed.
+FILING = re.compile(r"(?i)(data_?)?(split|subset|set|fold|partition)(_?name)?|is_(train|test|eval)")
 
 
 def prompt_key(row: Any, *, system: bool = True) -> str:
@@ -25,6 +27,19 @@ def task_key(row: Any) -> str:
     task = _task(row)
     info = {str(key): v for key, v in task.info.items() if not NUMBERING.fullmatch(str(key))}
     return digest([prompt_key(task), task.ground_truth, sorted(info.items())])
+
+
+def unfiled_key(row: Any) -> str:
+    """As `task_key`, but the same for a task in a training file and in a held-out one."""
+
+    def unfiled(columns: dict[Any, Any]) -> dict[str, Any]:
+        return {
+            str(key): unfiled(value) if key == "extra_info" and isinstance(value, dict) else value
+            for key, value in columns.items()
+            if not (FILING.fullmatch(str(key)) or NUMBERING.fullmatch(str(key)))
+        }
+
+    return task_key(replace(_task(row), info=unfiled(dict(_task(row).info))))
 
 
 def digest(value: Any) -> str:
@@ -44,11 +59,13 @@ class Seen:
             if _task(row).history:
                 self.prompts.add(prompt_key(row, system=False))
             if hidden_state:
-                self.tasks.add(task_key(row))
+                self.tasks.add(unfiled_key(row))
 
     def holds(self, row: Any, hidden_state: bool) -> bool:
         if hidden_state and self.tasks:
-            return task_key(row) in self.tasks
+            return not self.tasks.isdisjoint(
+                [unfiled_key(row), task_key(row)]
+            )  # 1.0 stored the last
         return prompt_key(row) in self.prompts
 
     def __or__(self, other: "Seen") -> "Seen":

@@ -114,8 +114,8 @@ class ModelOptimSettings(OptimSettings):
 
 class LoraSettings(Feature):
     rank: int = Field(default=0, ge=0)
-    """Above 0, only LoRA adapters of this rank learn, on every linear layer. Raise `optim.lr`
-    about tenfold with it."""
+    """Above 0, only LoRA adapters of this rank learn, on every linear layer. Unless you set
+    `optim.lr`, the recipe's is raised tenfold, to between 5e-5 and 1e-3."""
     alpha: int | None = Field(default=None, gt=0)
     """Adapters are scaled by alpha / rank. By default it is twice the rank."""
 

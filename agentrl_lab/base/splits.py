@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.base.identity import Seen, prompt_key, task_key
+from agentrl_lab.base.identity import Seen, prompt_key, unfiled_key
 from agentrl_lab.base.settings import DataSettings, ModelConfig
 from agentrl_lab.data import read_rows
 from agentrl_lab.data.order import shuffled
@@ -29,7 +29,7 @@ class Split:
     n_seen: int = 0
 
     def key(self, row: Any) -> str:
-        return task_key(row) if self.hidden_state else prompt_key(row)
+        return unfiled_key(row) if self.hidden_state else prompt_key(row)
 
 
 Data = dict[str, Split]  # by the name of the source

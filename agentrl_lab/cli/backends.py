@@ -57,10 +57,12 @@ def export_verl(
     recipe: Annotated[str, typer.Argument(help="A recipe, a YAML file or a run folder.")],
     out: Annotated[Path, typer.Option(help="A new folder.")],
     overrides: Overrides = None,
-    nodes: Annotated[int, typer.Option(min=1, help="For the cluster's script.")] = 2,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="For the cluster's script: 2, or 1 with --gpus.")
+    ] = None,
     gpus: Annotated[
-        int, typer.Option(min=1, help="On each of those nodes, and NPUs for Ascend's script.")
-    ] = 8,
+        int | None, typer.Option(min=1, help="Or NPUs, in each machine: 8, or 1 for run_gpu.sh.")
+    ] = None,
 ) -> None:
     """Write parquet data, the reward or agent loop, and launch scripts for verl."""
     from agentrl_lab.train.exports import export_verl

@@ -76,23 +76,35 @@ def as_messages(value: Any, role: str) -> list[Message]:
     if is_blank(value):
         return []
     if isinstance(value, list | tuple):
-        return _with_calls_joined(value)
+        return as_chat(value)
     if isinstance(value, dict):
         return [as_message(value)]
     text = as_text(value)
     return split_transcript(text) or [Message(role=role, content=text)]
 
 
-def _with_calls_joined(items: Sequence[Any]) -> list[Message]:
-    """ms-swift gives each call a message of its own, though it is part of the reply before it."""
+def as_chat(items: Sequence[Any]) -> list[Message]:
+    """Results come in the order of their calls, since a model can tell them apart by no other."""
     chat: list[Message] = []
-    for item in items:
+    places: list[tuple[int, int]] = []
+    ids: list[Any] = []
+    for number, item in enumerate(items):
         message = as_message(item)
+        # ms-swift gives each call a message of its own, though it is part of the reply before it.
         if item.get("role") == "tool_call" and chat and chat[-1]["role"] == "assistant":
             chat[-1]["content"] += message["content"]
+            continue
+        if message["role"] == "tool" and chat:
+            asked = item.get("tool_call_id")
+            places.append(
+                (places[-1][0], ids.index(asked) + 1 if asked and asked in ids else 2**31)
+            )
         else:
-            chat.append(message)
-    return chat
+            calls = unpack(item.get("tool_calls"))
+            ids = [call.get("id") for call in calls] if isinstance(calls, list) else []
+            places.append((number, 0))
+        chat.append(message)
+    return [chat[n] for n in sorted(range(len(chat)), key=places.__getitem__)]
 
 
 def as_history(value: Any) -> list[Message]:

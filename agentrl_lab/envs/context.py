@@ -101,7 +101,9 @@ class ManagedContext:
         notes, latest = after_thinking(replies[self.seat].text).strip(), self.exchanges[-1]
         self.held, self.exchanges = None, [latest]
         context = with_notes(self.opening, notes, latest)
-        return self._replaced(Turn(choices=held.choices, tools=held.tools), context)
+        return self._replaced(
+            Turn(choices=held.choices, formats=held.formats, tools=held.tools), context
+        )
 
     async def _managed(self, pending: Turn | Awaitable[Turn], reply: str | None) -> Turn:
         turn, settings = await settled(pending), self.settings

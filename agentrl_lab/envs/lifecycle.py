@@ -115,7 +115,7 @@ def _faults(turn: Any) -> Iterator[str]:
     """What is wrong with a turn. Each check relies on those before it."""
     if not isinstance(turn, Turn):
         yield f"returned {turn!r:.60} where a Turn is needed"
-    for name in ("ask", "scores", "choices", "seat_rewards"):
+    for name in ("ask", "scores", "choices", "seat_rewards", "formats"):
         value = getattr(turn, name)
         if not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
             yield f"gave {value!r:.60} as `{name}`, which must be a dict with names as its keys"

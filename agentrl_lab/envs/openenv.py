@@ -1,6 +1,6 @@
 """An OpenEnv server, as `env=http://HOST:PORT`. Each episode is one WebSocket session there.
 
-A server that fails, is slow or is full drops the episode. It never stops the run.
+A server that is down or slow drops the episode. An action that it rejects is the policy's mistake.
 """
 
 import asyncio
@@ -17,16 +17,19 @@ from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.errors import UserError
 from agentrl_lab.messages import Message, after_thinking
 from agentrl_lab.tools.reading import json_at, read_calls
-from agentrl_lab.utils.event_loop import from_background
+from agentrl_lab.utils.event_loop import from_background, wait_for_all
 from agentrl_lab.utils.plugins import import_extra
 
 JSON_ACTION, TOOLS = "json", "tools"
+LARGEST_MESSAGE = 64 * 2**20  # bytes
+# Of an observation's metadata only these are shown, since the rest may give the answer away.
+QUESTIONS = ("question", "prompt", "query", "problem", "task", "instruction", "text", "message")
 
 
 class ServerError(Exception):
     def __init__(self, data: Mapping[str, Any]) -> None:
         super().__init__(f"{data.get('code')}: {data.get('message')}")
-        self.is_bad_action = data.get("code") == "VALIDATION_ERROR"
+        self.code, self.message = data.get("code"), str(data.get("message"))
 
 
 class OpenEnv:
@@ -50,13 +53,26 @@ class OpenEnv:
         if self.socket:
             await self._guarded(self._leave())
 
-    async def _reset(self) -> Turn:
+    async def _connect(self) -> None:
         from websockets.asyncio.client import connect
 
         address = "ws" + str(self.config.env).removeprefix("http").rstrip("/") + "/ws"
-        self.socket = await connect(address, ping_interval=None)
+        self.socket = await connect(address, ping_interval=None, max_size=LARGEST_MESSAGE)
+
+    async def has_a_session(self) -> bool:
+        """Take one of the server's sessions, until `close`. False if it has none left."""
+
+        async def ask() -> Turn:
+            await self._connect()
+            await self._send("state", {})
+            return Turn()
+
+        return "CAPACITY_REACHED" not in str((await self._guarded(ask())).log)
+
+    async def _reset(self) -> Turn:
+        await self._connect()
         options = {"seed": self.task.seed, **self.task.info.get("reset", {})}
-        observed = _text((await self._send("reset", options))["observation"])
+        observed = _text(await self._send("reset", options))
         question = "" if self.task.query.strip().isdecimal() else self.task.query
         task = replace(self.task, query="\n".join(filter(None, [question, observed])))
         schemas = []
@@ -88,12 +104,14 @@ class OpenEnv:
         return _turn(results, "tool") if results else Turn()
 
     async def _try(self, action: dict[str, Any]) -> dict[str, Any]:
-        """An action that the server cannot read is the policy's mistake, and it is told so."""
+        """The policy is told of an action that the server cannot read, or that is illegal."""
         try:
             return await self._send("step", action)
         except ServerError as error:
-            if error.is_bad_action:
+            if error.code == "VALIDATION_ERROR":
                 return _refused("the action does not fit the environment's schema.")
+            if error.code == "EXECUTION_ERROR":
+                return _refused(error.message[:500])
             raise
 
     async def _send(self, kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,15 +146,19 @@ def _refused(why: str) -> dict[str, Any]:
 
 
 def _turn(results: list[dict[str, Any]], role: str) -> Turn:
-    messages: list[Message] = [{"role": role, "content": _text(r["observation"])} for r in results]
+    messages: list[Message] = [{"role": role, "content": _text(r)} for r in results]
     reward = sum(result.get("reward") or 0.0 for result in results)
     return Turn({} if results[-1].get("done") else {SEAT: messages}, reward=reward)
 
 
-def _text(observation: Mapping[str, Any]) -> str:
+def _text(result: Mapping[str, Any]) -> str:
     """An observation with a single text is that text. Any other is JSON."""
     hidden = ("metadata", "reward", "done", "tool_name")
+    observation = result["observation"]
     shown = {key: v for key, v in observation.items() if key not in hidden and v is not None}
+    if not any(shown.values()):
+        metadata = observation.get("metadata") or result.get("metadata") or {}
+        shown = {key: metadata[key] for key in QUESTIONS if metadata.get(key)} or shown
     match list(shown.values()):
         case []:
             return ""
@@ -157,7 +179,17 @@ def openenv_envs(config: EnvSettings) -> MakeEnv:
     return lambda task: OpenEnv(task, config, action, timeout)
 
 
+def _count_sessions(config: EnvSettings, wanted: int) -> int:
+    """A server does not say how many it has, so open them until it refuses."""
+    make_env: Any = openenv_envs(config)
+    envs = [make_env(Task("", "")) for _ in range(wanted)]
+    try:
+        return max(1, sum(wait_for_all(env.has_a_session() for env in envs)))
+    finally:
+        wait_for_all(env.close() for env in envs)
+
+
 register_family(
     lambda name: name.startswith(("http://", "https://")),
-    EnvSpec(openenv_envs, reads=("system_prompt", "env_args")),
+    EnvSpec(openenv_envs, reads=("system_prompt", "env_args"), at_once=_count_sessions),
 )

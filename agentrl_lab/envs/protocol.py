@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.messages import Message
+from agentrl_lab.messages import Message, ReplyFormat
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Turn:
         seat_rewards: what single seats earned on top of `reward`. A seat need not have just
             replied. Each is compared with the same seat in the group's other episodes.
         new_context: the asked seats that forget their conversation, and read only these messages.
+        formats: what a seat's reply must be like, such as a tool call or JSON.
     """
 
     ask: Mapping[str, Sequence[Message]] = field(default_factory=dict)
@@ -58,6 +59,7 @@ class Turn:
     dropped: bool = False
     seat_rewards: Mapping[str, float] = field(default_factory=dict)
     new_context: Collection[str] = ()
+    formats: Mapping[str, ReplyFormat] = field(default_factory=dict)
 
 
 def dropped_turn(cause: str) -> Turn:

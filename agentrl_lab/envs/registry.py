@@ -114,6 +114,7 @@ class EnvSpec:
         demonstration: rewrites a warm start's chat into the form that this environment expects.
         check_row: raises for a row that cannot be played. Every row is checked before training.
         reference: a reply that must get `accuracy` 1 in one turn, or "" if the row has none.
+        at_once: how many episodes can be open at one time, of the number that is wanted.
     """
 
     build: Callable[[EnvSettings], MakeEnv]
@@ -130,6 +131,7 @@ class EnvSpec:
     files: Sequence[str] = ()
     check_row: Callable[[Task], object] = lambda task: None
     reference: Callable[[Task], str] | None = None
+    at_once: Callable[[EnvSettings, int], int] = lambda config, wanted: wanted
 
 
 ENVS: dict[str, EnvSpec] = {}

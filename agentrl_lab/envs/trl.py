@@ -1,6 +1,7 @@
 """An `environment_factory` that was written for TRL: its public methods are the tools."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from agentrl_lab.envs.protocol import Limit, Reply, Turn
 from agentrl_lab.envs.tool_use import ToolEnv
 from agentrl_lab.rewards.adapters import original_row
 from agentrl_lab.tools.definition import Tool
-from agentrl_lab.tools.toolbox import Toolbox
+from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.utils.event_loop import settled
 
 
@@ -24,8 +25,10 @@ def is_trl_factory(factory: Callable[..., Any]) -> bool:
 class TrlEnv:
     """Each episode gets a new instance, where TRL reuses them."""
 
-    def __init__(self, task: Task, environment: Any) -> None:
-        self.task, self.trl_environment = task, environment
+    def __init__(self, task: Task, environment: Any, limits: ToolSettings) -> None:
+        self.task, self.trl_environment, self.limits = task, environment, limits
+        if limits.max_chars == ToolSettings().max_chars:  # TRL cuts no result
+            self.limits = limits.model_copy(update={"max_chars": sys.maxsize})
 
     def reset(self) -> Awaitable[Turn]:
         return self._opened(self.trl_environment.reset(**original_row(self.task)))
@@ -35,8 +38,9 @@ class TrlEnv:
         public = [
             m for name, m in methods if name[0] != "_" and name not in ("reset", "get_reward")
         ]
-        toolbox = Toolbox([Tool(method) for method in public])
-        toolbox.in_order = True
+        toolbox = Toolbox([Tool(method) for method in public], self.limits)
+        # As in TRL. A SQLite connection, for one, works only on the thread that opened it.
+        toolbox.in_order, toolbox.uses_threads = True, False
         query = self.task.query + (await settled(pending) or "")
         self._inner = ToolEnv(replace(self.task, query=query), toolbox)
         return self._inner.reset()

@@ -16,7 +16,7 @@ from agentrl_lab.utils.plugins import find_function, is_users_code
 def _users_envs(config: EnvSettings) -> MakeEnv:
     name, make_env = find_function(config.env, "make_env", "environment_factory")
     if is_trl_factory(make_env) if callable(config.env) else name == "environment_factory":
-        return lambda task: TrlEnv(task, make_env(**config.env_args))
+        return lambda task: TrlEnv(task, make_env(**config.env_args), config.tools)
     if not config.env_args:
         return make_env
     try:

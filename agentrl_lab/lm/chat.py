@@ -16,6 +16,7 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.choices import ConstrainedChoices
 from agentrl_lab.lm.fast.packing import shared_length
+from agentrl_lab.lm.grammar import Grammar, StopTexts, Vocabulary, as_lark, vocabulary_of
 from agentrl_lab.lm.template import (
     MARK,
     QUESTION,
@@ -26,7 +27,7 @@ from agentrl_lab.lm.template import (
     shared_start,
 )
 from agentrl_lab.lm.tool_text import ToolSchemas
-from agentrl_lab.messages import Message, after_thinking
+from agentrl_lab.messages import Message, ReplyFormat, after_thinking
 from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.formats import with_types
 from agentrl_lab.tools.reading import read_calls
@@ -81,6 +82,7 @@ class Chat:
         self._control, self._control_ids = self.template.control, self.template.control_ids
         self._headers: dict[str, str] = {}
         self._recent: dict[str, list[int]] = {}
+        self._larks: dict[str, str] = {}
         self._warned: set[str] = set()
 
         closing = self._control.search(self._after_reply([QUESTION]))
@@ -159,7 +161,9 @@ class Chat:
     def plain(self, text: str) -> list[int]:
         """The ids of ordinary text, even where it spells a control token."""
         return list(
-            self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+            self.tokenizer.encode(
+                text, add_special_tokens=False, split_special_tokens=True, verbose=False
+            )
         )
 
     def text(self, ids: Sequence[int], *, show_control: bool = False) -> str:
@@ -183,6 +187,21 @@ class Chat:
         words = whole[: len(whole) - len(spoken)] + words.replace("<tool_call>", "")
         words = self._control.sub(lambda match: match[0] if match[0] in WRITTEN_TAGS else "", words)
         return words + "".join(str(with_types(call, tools)) for call in calls)
+
+    def grammar(self, wanted: ReplyFormat) -> Grammar | None:
+        if not wanted.tools and wanted.schema is None:
+            return None
+        if (lark := self._larks.get(key := repr(wanted))) is None:
+            lark = as_lark(wanted, self.template, thinks=self.thinks, has_begun=self.opens_thinking)
+            self._larks = {key: lark, **dict(itertools.islice(self._larks.items(), 64))}
+        return Grammar(lark, self._vocabulary)
+
+    def stops(self, texts: Sequence[str]) -> StopTexts | None:
+        return StopTexts(tuple(texts), self._vocabulary) if texts else None
+
+    @functools.cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return vocabulary_of(self.tokenizer, dict.fromkeys([self.end_of_turn, *self.stop_ids]))
 
     @functools.cached_property
     def _hidden_ids(self) -> frozenset[int]:
@@ -293,7 +312,7 @@ class Chat:
 
     def _encode(self, rendered: str) -> list[int]:
         if MARK not in rendered:
-            return list(self.tokenizer.encode(rendered, add_special_tokens=False))
+            return list(self.tokenizer.encode(rendered, add_special_tokens=False, verbose=False))
 
         def reveal(match: re.Match[str]) -> str:
             return str(self.tokenizer.convert_ids_to_tokens(int(match[1])))

@@ -4,8 +4,10 @@ Masking the logits makes a new policy. The update must mask them in the same way
 follow the gradient of a policy that never played.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +15,24 @@ from torch import Tensor
 FORBIDDEN = -1e9
 
 
-class ConstrainedChoices:
+# Tokens as a list, or if they are many, as a bit for each of the vocabulary. Empty if all are.
+Allowed = list[int] | bytes
+
+
+class Constraint(ABC):
+    @abstractmethod
+    def allowed(self, written: Sequence[int]) -> Allowed:
+        """The tokens that may come next. There are none after a whole reply."""
+
+    def forced(self, written: Sequence[int]) -> list[int]:
+        """The tokens from here to the next real choice, or to the end."""
+        tokens: list[int] = []
+        while len(only := self.allowed([*written, *tokens])) == 1:
+            tokens += only
+        return tokens
+
+
+class ConstrainedChoices(Constraint):
     """The legal replies as a prefix tree. Each ends with a stop token."""
 
     def __init__(self, replies: Iterable[Sequence[int]]) -> None:
@@ -25,24 +44,25 @@ class ConstrainedChoices:
         self._following = {start: sorted(tokens) for start, tokens in following.items()}
 
     def allowed(self, written: Sequence[int]) -> list[int]:
-        """The tokens that may come next. There are none after a whole reply."""
         return self._following.get(tuple(written), [])
 
-    def forced(self, written: Sequence[int]) -> list[int]:
-        """The tokens from here to the next real choice, or to the end."""
-        tokens: list[int] = []
-        while len(only := self.allowed([*written, *tokens])) == 1:
-            tokens += only
-        return tokens
+
+def as_list(allowed: Allowed) -> list[int]:
+    return allowed if isinstance(allowed, list) else _bits(allowed).nonzero()[0].tolist()
 
 
-def restrict(logits: Tensor, allowed: Sequence[Sequence[int]]) -> Tensor:
+def restrict(logits: Tensor, allowed: Sequence[Allowed]) -> Tensor:
     """Forbid all but each row's allowed tokens. A row with an empty list stays free."""
-    limited = [row for row, tokens in enumerate(allowed) if tokens]
-    if not limited:
+    if not any(allowed):
         return logits
-    forbidden = torch.zeros_like(logits, dtype=torch.bool)
-    forbidden[limited] = True
-    rows = [row for row in limited for _ in allowed[row]]
-    forbidden[rows, [token for row in limited for token in allowed[row]]] = False
-    return logits.masked_fill(forbidden, FORBIDDEN)
+    kept = np.zeros(logits.shape, dtype=bool)
+    for row, tokens in enumerate(allowed):
+        if isinstance(tokens, bytes):
+            kept[row] = _bits(tokens, kept.shape[1])
+        else:
+            kept[row, tokens or slice(None)] = True
+    return logits.masked_fill(~torch.from_numpy(kept).to(logits.device), FORBIDDEN)
+
+
+def _bits(packed: bytes, count: int | None = None) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count, bitorder="little")

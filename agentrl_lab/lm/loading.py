@@ -12,7 +12,9 @@ import torch
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
+from agentrl_lab.lm.lora import BASE, CONFIG, merge_adapter
 from agentrl_lab.lm.memory import refuse_if_too_large, weight_sizes
+from agentrl_lab.lm.origin import Origin
 from agentrl_lab.lm.policy import NO_CODE, Policy
 from agentrl_lab.lm.precision import Wanted, choose_precision, set_precision
 from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
@@ -28,18 +30,43 @@ SMALLER = "Choose a smaller model, or a device with more memory."
 
 
 def locate(name: str) -> str:
-    """Turn a bundled name, a run or model folder, or a hub name into what transformers takes."""
+    """Turn a bundled name, a run or model folder, or a hub name into what transformers takes.
+
+    For a folder that holds only an adapter, that is the adapter's base.
+    """
     if name in BUNDLED:
         return str(BUNDLED[name])
     path = expand_home(name)
     for folder in (path, path / "model"):
         if (folder / "config.json").is_file():
             return str(folder)
+    if adapter := adapter_in(name):
+        return _base_of(adapter)
     if path.is_dir():
         raise UserError(f"{name} holds no model: it has no config.json or model/config.json.")
     if name.startswith((".", "~")) or path.is_absolute() or len(path.parts) > 2:
         raise UserError(f"No such model folder: {name}")
     return name
+
+
+def adapter_in(name: str) -> Path | None:
+    """The folder, if it is one that peft saved, as TRL and unsloth do after training with LoRA."""
+    path = expand_home(name)
+    return (
+        path.absolute()
+        if (path / CONFIG).is_file() and not (path / "config.json").exists()
+        else None
+    )
+
+
+def _base_of(adapter: Path) -> str:
+    try:
+        return locate(json.loads((adapter / CONFIG).read_bytes())[BASE])
+    except (ValueError, LookupError, TypeError, RecursionError, UserError) as error:
+        raise UserError(
+            f"{adapter} is an adapter, to be merged into the model that {BASE} names in its "
+            f"{CONFIG}. That was not found: {error!s:.200}"
+        ) from error
 
 
 def is_tiny(name: str) -> bool:
@@ -51,19 +78,19 @@ def is_tiny(name: str) -> bool:
     return isinstance(config, dict) and bool(config.get("agentrl_lab_tiny"))
 
 
-def writes_at_length(name: str, *, may_think: bool) -> bool:
-    """Whether a model thinks before it answers, or has a billion weights or more.
+def size_and_thinking(name: str) -> tuple[float, bool]:
+    """A model's weights in billions, or 0 if that is unknown, and whether it thinks at length.
 
     A config must be readable offline, so a model on the hub is judged by its name.
     """
     with suppress(UserError):
-        if (folder := Path(locate(name))).is_dir():
+        if (folder := Path(name := locate(name))).is_dir():
             files = [folder / "chat_template.jinja", folder / "tokenizer_config.json"]
             thinks = any(b"<think>" in file.read_bytes() for file in files if file.is_file())
-            return (thinks and may_think) or sum(outline(name, "CausalLM")[0].values()) >= 1e9
+            return sum(outline(name, "CausalLM")[0].values()) / 1e9, thinks
     billions = re.search(r"(?i)(?<![\d.])(\d+(?:\.\d+)?)b\b", name)
     thinks = bool(re.search(r"(?i)qwen3|smollm3|think|reason|\br1\b", name))
-    return (thinks and may_think) or bool(billions and float(billions[1]) >= 1)
+    return float(billions[1]) if billions else 0.0, thinks
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -130,17 +157,17 @@ def load_policy(
     """Load a causal language model. It computes in `precision`, on weights held as `stored`."""
     if is_reward_model(name):
         raise UserError(f"{name} is a reward model and cannot write. RL takes it as reward={name}")
-    model, chat = load_pretrained(name, "CausalLM", device, precision, stored)
-    return Policy(
-        model, Chat(chat.tokenizer, chat.stop_ids, template_args) if template_args else chat
-    )
+    model, chat, origin = load_pretrained(name, "CausalLM", device, precision, stored)
+    if template_args:
+        chat = Chat(chat.tokenizer, chat.stop_ids, template_args)
+    return Policy(model, chat, origin)
 
 
 def load_pretrained(
     name: str, head: str, device: str, precision: Wanted, stored: Wanted, **options: Any
-) -> tuple[Any, Chat]:
+) -> tuple[Any, Chat, Origin]:
     """Load with `AutoModelFor<head>`. No code that comes with a model is ever run."""
-    source, chosen = locate(name), choose_device(device)
+    source, adapter, chosen = locate(name), adapter_in(name), choose_device(device)
     sizes, width = outline(name, head)
     dtype = choose_precision(stored, chosen, width)
     needed = sum(sizes.values()) * getattr(torch, dtype).itemsize
@@ -149,8 +176,11 @@ def load_pretrained(
         model, found = getattr(transformers, f"AutoModelFor{head}").from_pretrained(
             source, dtype=dtype, weights_only=True, output_loading_info=True, **NO_CODE, **options
         )
-        model.to(chosen)
+        if adapter and (adapter / "tokenizer_config.json").is_file():
+            source = str(adapter)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        origin = Origin.of(model, tokenizer, adapter)
+        model = (merge_adapter(model, adapter, len(tokenizer)) if adapter else model).to(chosen)
     if missing := sorted(key for key in found["missing_keys"] if not key.startswith("score.")):
         raise UserError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
     set_precision(model, choose_precision(precision, chosen, width))
@@ -158,7 +188,7 @@ def load_pretrained(
     stop_ids = ends.eos_token_id if isinstance(ends.eos_token_id, list) else [ends.eos_token_id]
     # Evaluation mode even for training: dropout would make the update see another policy than
     # the one that sampled.
-    return model.eval(), Chat(tokenizer, stop_ids)
+    return model.eval(), Chat(tokenizer, stop_ids), origin
 
 
 @contextmanager

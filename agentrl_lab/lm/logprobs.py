@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.choices import restrict
+from agentrl_lab.lm.choices import Allowed, restrict
 from agentrl_lab.lm.fast.chunks import in_chunks
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import packed_logits
@@ -108,7 +108,7 @@ class ActionLogits:
         ids: Tensor,
         attention: Tensor,
         actions: Tensor,
-        allowed: Sequence[Sequence[int]] = (),
+        allowed: Sequence[Allowed] = (),
     ) -> "ActionLogits":
         """Run the model. The arguments are those of `score_actions`."""
         tokens = ids[actions]
@@ -138,7 +138,7 @@ def score_actions(
     attention: Tensor,
     actions: Tensor,
     temperature: float = 1.0,
-    allowed: Sequence[Sequence[int]] = (),
+    allowed: Sequence[Allowed] = (),
 ) -> tuple[Tensor, Tensor]:
     """The log-probability of every action token, and the logits that it was chosen from.
 

@@ -11,7 +11,8 @@ import torch
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.lora import add_adapters, save_merged
+from agentrl_lab.lm.lora import add_adapters, join_adapters, save_merged
+from agentrl_lab.lm.origin import Origin
 
 # A config.json may name a kernel on the hub, which transformers would download and run.
 NO_CODE = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
@@ -23,6 +24,7 @@ class Pretrained:
 
     model: Any
     chat: Chat
+    origin: Origin | None = None
     adapters: Any = None
 
     @property
@@ -53,12 +55,21 @@ class Pretrained:
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that plain `from_pretrained` loads. Adapters are also kept apart in it."""
+        folder, origin, tokenizer = Path(folder), self.origin, self.chat.tokenizer
+        dtype = "float32" if self.adapters else str(self.model.dtype).removeprefix("torch.")
+        config = origin.config_files(self.model, dtype) if origin else {}
+        vocabulary = origin.tokenizer_files(tokenizer) if origin else {}
         if self.adapters:
-            self.adapters.save_pretrained(Path(folder, "adapter"), save_embedding_layers=False)
-            save_merged(self.adapters, Path(folder))
+            self.adapters.save_pretrained(folder / "adapter", save_embedding_layers=False)
+            if origin and origin.adapter and origin.adapter != (folder / "adapter").absolute():
+                join_adapters(origin.adapter, folder / "adapter")
+            save_merged(self.adapters, folder)
         else:
             self.model.save_pretrained(folder)
-        self.chat.tokenizer.save_pretrained(folder)
+        if not vocabulary:
+            tokenizer.save_pretrained(folder)
+        for name, content in (config | vocabulary).items():
+            (folder / name).write_bytes(content)
 
     def load(self, folder: Path) -> None:
         """Take the weights that `save` wrote. Only for a model with no adapters."""

@@ -1,6 +1,6 @@
 """Sample replies to many prompts at once: token ids in, token ids out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.exercise import exercise
-from agentrl_lab.lm.choices import ConstrainedChoices, restrict
+from agentrl_lab.lm.choices import ConstrainedChoices, Constraint, restrict
 from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.fast.decoding import Decoder
 from agentrl_lab.lm.logprobs import token_log_probs
@@ -19,13 +19,20 @@ class Request:
     """A prompt, with more to say than its ids.
 
     Attributes:
-        choices: the replies to choose among, if not any.
+        choices: what limits the reply, if anything.
         cache: what was read in this conversation's earlier turns. Sampling adds to it.
+        stops: given the reply so far, says whether it ends here.
     """
 
     tokens: Sequence[int]
-    choices: ConstrainedChoices | None = None
+    choices: Constraint | None = None
     cache: KVCache | None = None
+    stops: Callable[[Sequence[int]], bool] | None = None
+
+    @property
+    def is_a_choice(self) -> bool:
+        """If so, its reply has only a token or two to sample."""
+        return isinstance(self.choices, ConstrainedChoices)
 
     @property
     def n_unread(self) -> int:
@@ -68,6 +75,13 @@ class Completion:
         self.tokens += tokens
         self.log_probs += [log_prob] * len(tokens)
         self.finished = bool(self.tokens) and self.tokens[-1] in stop_ids
+
+    def end_at(self, stops: Callable[[Sequence[int]], bool]) -> None:
+        """For a sampler that knew of no stop texts."""
+        ends = (n for n in range(1, len(self.tokens) + 1) if stops(self.tokens[:n]))
+        if end := next(ends, None):
+            self.tokens, self.log_probs = self.tokens[:end], self.log_probs[:end]
+            self.finished = True
 
 
 @exercise("v0_2")
@@ -115,13 +129,17 @@ def sample(
     completions = [Completion() for _ in requests]
     for request, reply in zip(requests, completions, strict=True):
         if request.choices:  # a token with no rival is certain, so the model need not be asked
-            reply.add(request.choices.forced([]), 0.0, stop_ids)
-    writing = [pair for pair in zip(requests, completions, strict=True) if not pair[1].finished]
+            reply.add(request.choices.forced([])[: sampling.max_new_tokens], 0.0, stop_ids)
+
+    def goes_on(reply: Completion) -> bool:
+        return not reply.finished and len(reply.tokens) < sampling.max_new_tokens
+
+    writing = [pair for pair in zip(requests, completions, strict=True) if goes_on(pair[1])]
     if not writing:
         return completions
 
     texts = [[*request.tokens, *reply.tokens] for request, reply in writing]
-    expected = 0 if all(request.choices for request, _ in writing) else sampling.max_new_tokens
+    expected = 0 if all(request.is_a_choice for request, _ in writing) else sampling.max_new_tokens
     decoder = Decoder(model, texts, [request.cache for request, _ in writing], expected)
     while writing:
         allowed = [r.choices.allowed(reply.tokens) if r.choices else [] for r, reply in writing]
@@ -132,9 +150,11 @@ def sample(
         for row, (request, reply) in enumerate(writing):
             reply.add([chosen[row]], log_probs[row], stop_ids)
             rest = request.choices.forced(reply.tokens) if request.choices else []
-            if rest and rest[-1] in stop_ids:
-                reply.add(rest, 0.0, stop_ids)
-            if not reply.finished and len(reply.tokens) < sampling.max_new_tokens:
+            if request.stops and request.stops(reply.tokens):
+                reply.finished = True
+            elif rest and rest[-1] in stop_ids:
+                reply.add(rest[: sampling.max_new_tokens - len(reply.tokens)], 0.0, stop_ids)
+            if goes_on(reply):
                 going_on.append(row)
             elif request.cache:
                 decoder.remember(row, request.cache)

@@ -94,10 +94,20 @@ class Template:
     @functools.cached_property
     def call_format(self) -> CallFormat | None:
         """How it writes a tool call, if it does, and in a way that can be read back."""
+        return learn_format(self._written_call, self.control, self.tokenizer)
+
+    @functools.cached_property
+    def call_example(self) -> str | None:
+        """`PROBE_CALL` as a whole reply, without thinking or the token that ends the turn."""
+        text = self._written_call.rpartition("</think>")[2].strip()
+        ends = [end.start() for end in self.control.finditer(text) if end[0] not in WRITTEN_TAGS]
+        return text[: max(ends, default=None)].rstrip() if self.call_format else None
+
+    @functools.cached_property
+    def _written_call(self) -> str:
         chat = _with_structured_calls([QUESTION, _calling(PROBE_CALL)])
         written, plain = (self._try(each, invite=False) for each in (chat, [QUESTION, REPLY]))
-        header = shared_start(plain.partition(REPLY["content"])[0], written)
-        return learn_format(written[len(header) :], self.control, self.tokenizer)
+        return written[len(shared_start(plain.partition(REPLY["content"])[0], written)) :]
 
     @functools.cached_property
     def _writes_reasoning(self) -> bool:
@@ -175,9 +185,10 @@ def _with_structured_calls(messages: Sequence[Any]) -> list[dict[str, Any]]:
     """Calls as OpenAI's `tool_calls`, for the template to write, and each result with its call."""
     chat, unanswered = [], list[dict[str, Any]]()
     for message in map(dict, messages):
-        text, calls = (
-            split_calls(message["content"]) if message["role"] == "assistant" else ("", [])
-        )
+        # A template has no place for words after the calls.
+        ends_in_call = message["content"].rstrip().endswith("</tool_call>")
+        is_call = ends_in_call and message["role"] == "assistant"
+        text, calls = split_calls(message["content"]) if is_call else ("", [])
         if calls:
             # Mistral's template demands an id of nine characters.
             unanswered = [

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from agentrl_lab.data.tasks import Task
@@ -31,16 +32,18 @@ def as_reward(given: Any, name: str = "", weight: float = 1.0, kind: str = "") -
         raise UserError(f"A reward must be a function or a reward model, not {given!r:.60}.")
     adapter = ADAPTERS[kind_of(given) or kind or "ours"]
     is_async = any(map(inspect.iscoroutinefunction, (given, type(given).__call__)))
-    return Reward(name, partial(adapter, given), weight, adapter is _trl, is_async)
+    is_trls = adapter is _trl
+    return Reward(name, partial(adapter, given), weight, is_trls, is_async, may_abstain=is_trls)
 
 
 def kind_of(function: Function) -> str:
     marks = {"completions": "trl", "solution_str": "verl", "queries": "openrlhf"}
+    marks |= dict.fromkeys(["completion_ids", "environments", "trainer_state"], "trl")
     return next((kind for mark, kind in marks.items() if mark in _arguments(function)), "")
 
 
 def _trl(function: Function, attempts: Sequence[Attempt]) -> Any:
-    """One call for the whole batch, as TRL makes it. A None counts as 0."""
+    """One call for the whole batch, as TRL makes it."""
     rows = [original_row(attempt.task) for attempt in attempts]
     keys = dict.fromkeys(key for row in rows for key in row)
     offered: dict[str, Any] = {str(key): [row.get(key) for row in rows] for key in keys}
@@ -53,10 +56,11 @@ def _trl(function: Function, attempts: Sequence[Attempt]) -> Any:
     if any(environments := [getattr(attempt.env, "trl_environment", None) for attempt in attempts]):
         offered["environments"] = environments
     offered |= dict.fromkeys(("log_extra", "log_metric"), lambda *_, **__: None)
-    offered["trainer_state"] = None
+    step, steps = attempts[0].step, attempts[0].steps
+    offered["trainer_state"] = SimpleNamespace(global_step=step, max_steps=steps)
     if not inspect.getfullargspec(function).varkw:
         offered = {key: value for key, value in offered.items() if key in _arguments(function)}
-    return then(function(**offered), lambda results: [0.0 if r is None else r for r in results])
+    return then(function(**offered), list)
 
 
 def _verl(function: Function, attempts: Sequence[Attempt]) -> Any:
@@ -68,11 +72,13 @@ def _verl(function: Function, attempts: Sequence[Attempt]) -> Any:
 
     row = original_row(task := attempts[0].task)
     given = unpack(row.get("reward_model"))
+    # verl counts the prompt, each reply and what is read between two replies.
+    added = {"num_turns": 2 * len(attempts[0].replies), "rollout_reward_scores": {}}
     result = function(
         data_source=row.get("data_source", task.data_source),
         solution_str=_written(attempts[0]),
         ground_truth=given["ground_truth"] if isinstance(given, dict) else task.ground_truth,
-        extra_info=dict(unpack(row.get("extra_info")) or {}),
+        extra_info=dict(unpack(row.get("extra_info")) or {}) | added,
     )
     return then(result, as_ours)
 
@@ -117,6 +123,8 @@ def _arguments(function: Function) -> list[str]:
 
 def _after_prompt(attempt: Attempt) -> list[Message]:
     """From the model's first reply on."""
+    if attempt.returned_chat is not attempt.messages:
+        return attempt.returned_chat[-1:]
     places = [n for n, message in enumerate(attempt.messages) if message["role"] == "assistant"]
     return attempt.messages[places[-min(len(places), len(attempt.replies))] :]
 

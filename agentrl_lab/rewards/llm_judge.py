@@ -76,7 +76,8 @@ class LLMJudge:
         rubric = f"{self.settings.rubric}\n{attempt.task.info.get('rubric') or ''}".strip()
         reference = {"reference": attempt.task.ground_truth} if attempt.task.ground_truth else {}
         # As JSON, so that a reply cannot end its own quotation and speak as the instructions.
-        material = json.dumps({"conversation": attempt.messages, **reference}, ensure_ascii=False)
+        shown = {"conversation": attempt.returned_chat, **reference}
+        material = json.dumps(shown, ensure_ascii=False)
         system = INSTRUCTIONS.format(rubric=rubric, top=self.settings.top_score)
         return [{"role": "system", "content": system}, {"role": "user", "content": material}]
 

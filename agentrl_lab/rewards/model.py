@@ -42,7 +42,7 @@ class RewardModel(Pretrained):
         return scores
 
     def score_attempts(self, attempts: Sequence[Attempt]) -> list[float]:
-        return self.score([attempt.messages for attempt in attempts]).tolist()
+        return self.score([attempt.returned_chat for attempt in attempts]).tolist()
 
 
 def load_reward_model(
@@ -59,7 +59,7 @@ def load_reward_model(
             f"{name} is not a reward model. Train one from it with: "
             f"agentrl-lab train reward-model model={name} --out DIR"
         )
-    model, chat = load_pretrained(
+    model, chat, origin = load_pretrained(
         name, "SequenceClassification", device, precision, stored, num_labels=1
     )
     if not isinstance(getattr(model, "score", None), torch.nn.Linear):
@@ -69,4 +69,4 @@ def load_reward_model(
     # end token share an id, that would be another position than the one trained here.
     if getattr(model.config, "pad_token_id", None) in chat.stop_ids:
         model.config.pad_token_id = None
-    return RewardModel(model, chat)
+    return RewardModel(model, chat, origin)

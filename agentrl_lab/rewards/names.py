@@ -69,11 +69,14 @@ def reward_in_file(name: str) -> tuple[str, Callable[..., Any]]:
     own = [f for _, f in inspect.getmembers(module, inspect.isfunction)]
     own = [f for f in own if f.__module__ == module.__name__ and not f.__name__.startswith("_")]
     for_trl = [function for function in own if kind_of(function) == "trl"]
+    if not for_trl:  # as after `from trl.rewards import accuracy_reward`
+        others = [v for name, v in vars(module).items() if callable(v) and name[0] != "_"]
+        for_trl = [each for each in others if not inspect.isclass(each) and kind_of(each) == "trl"]
     has_another = any(f.__name__ in KINDS and f not in for_trl for f in own)
     if hasattr(module, "reward") or has_another or not for_trl:
         found, function = find_function(name, *KINDS)
         return kind_of(function) or KINDS[found], function
     if len(for_trl) > 1:
-        listed = ", ".join(function.__name__ for function in for_trl)
+        listed = ", ".join(getattr(function, "__name__", "?") for function in for_trl)
         raise UserError(f"{name} defines {listed}. Choose one there, as in `reward = NAME`.")
     return "trl", for_trl[0]

@@ -26,6 +26,7 @@ class Attempt:
         prompt_ids: the tokens before the model's first reply, in its last context.
         completion_ids: all the tokens from there on.
         decode: turns ids into text, control tokens included.
+        step: how many training steps are done, of the run's `steps`.
     """
 
     task: Task
@@ -40,6 +41,8 @@ class Attempt:
     prompt_ids: Sequence[int] = ()
     completion_ids: Sequence[int] = ()
     decode: Callable[[Sequence[int]], str] = field(default=str, repr=False, compare=False)
+    step: int = 0
+    steps: int = 1
 
     @property
     def replies(self) -> list[str]:
@@ -54,6 +57,16 @@ class Attempt:
         if self.final_response is not None:
             return self.final_response
         return next((m["content"] for m in self.messages[::-1] if m["role"] == "assistant"), "")
+
+    @property
+    def returned_chat(self) -> list[Message]:
+        """The conversation for a judge to read. An agent's last one may be about something else."""
+        returned, last = self.final_response, [m["content"].strip() for m in self.messages[-1:]]
+        has_task = any(self.task.query in message["content"] for message in self.messages)
+        if returned is None or (has_task and last == [returned.strip()]):
+            return self.messages
+        asked: Message = {"role": "user", "content": self.task.query}
+        return [*self.task.history, asked, {"role": "assistant", "content": returned}]
 
 
 class NoReward(Exception):
@@ -74,6 +87,7 @@ class Reward:
         score: gives a result for each attempt, in order.
         batched: it takes all the attempts in one call, and not one in each.
         is_async: `score` returns an awaitable at once, so calls can overlap without threads.
+        may_abstain: as in TRL, a result may be None. An attempt with no other is dropped.
         reads_text: false if it looks only at counts, and so suits episodes with several seats.
     """
 
@@ -83,6 +97,7 @@ class Reward:
     batched: bool = True
     is_async: bool = False
     reads_text: bool = True
+    may_abstain: bool = False
 
 
 def one_attempt(function: RewardFunction, attempts: Sequence[Attempt]) -> Any:

@@ -43,11 +43,13 @@ class Scored:
         rewards: one for each reply, or only the total.
         scores: other figures, to log.
         failure: why there is no reward, if there is none.
+        abstains: this part has no opinion, and adds nothing.
     """
 
     rewards: list[float] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)
     failure: str | None = None
+    abstains: bool = False
 
 
 @exercise("v0_4")
@@ -71,7 +73,10 @@ class Scorer:
         rewards: Sequence[Reward],
         judge: Reward | None = None,
         settings: ScoringSettings | None = None,
+        *,
+        env_pays: bool = False,
     ) -> None:
+        self.env_pays = env_pays  # then an episode has a reward even if all of these abstain
         names = [reward.name for reward in rewards]  # two lambdas have the same
         self.rewards = [
             replace(reward, name=f"{reward.name}-{n}") if reward.name in names[:n] else reward
@@ -137,6 +142,9 @@ class Scorer:
     def _total(self, attempt: Attempt, results: list[Scored]) -> Scored:
         if failed := [result for result in results if result.failure is not None]:
             return failed[0]
+        abstains = [result.abstains for result in results[: len(self.rewards)]]
+        if abstains and all(abstains) and not self.env_pays:
+            return Scored(failure="Every reward function returned None.")
         weights = {reward.name: reward.weight for reward in self.rewards}
         parts, rewards = dict(zip(weights, results, strict=False)), []
         n_turns = max((len(part.rewards) for part in parts.values()), default=0)
@@ -209,6 +217,8 @@ class _Call:
 
 
 def _checked(part: Reward, attempt: Attempt, result: Any) -> Scored:
+    if result is None and part.may_abstain:
+        return Scored(abstains=True)
     if isinstance(result, NoReward):  # how a batch drops just one attempt
         return Scored(failure=str(result))
     culprit, scores = _Call(part, [attempt]).culprit, {}

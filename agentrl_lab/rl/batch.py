@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.lm.batch import Batch, pad
+from agentrl_lab.lm.choices import Allowed
 from agentrl_lab.lm.fast.packing import split_for
 from agentrl_lab.lm.logprobs import ActionLogits
 from agentrl_lab.rollout.masks import action_masks, action_spans, with_observations
@@ -32,7 +33,7 @@ class RolloutBatch:
     tokens: Batch
     log_probs: Tensor
     reply_ends: Tensor
-    allowed: list[list[list[int]]]
+    allowed: list[list[Allowed]]
     n_episodes: int
     temperature: float
     is_sampled: bool

@@ -5,7 +5,7 @@ correction × policy loss  +  kl_coef × KL(policy ‖ reference)  -  entropy_co
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import torch
@@ -158,9 +158,17 @@ class Teacher:
     policy: Policy
     reward_weight: float = 0.0
 
+    def knows_tokens_of(self, student: Policy) -> bool:
+        ours, theirs = (each.chat.tokenizer.get_vocab() for each in (self.policy, student))
+        return theirs.items() <= ours.items()
+
     def losses(self, student: ActionLogits, batch: RolloutBatch, at: Index, micro: Batch) -> Tensor:
         """(rows, tokens). The teacher reads exactly the tokens that the student read and wrote."""
+        # The student can sample a row that only pads its vocabulary, and that the teacher lacks.
+        last = self.policy.model.get_input_embeddings().num_embeddings - 1
         with torch.no_grad():
-            teacher = batch.logits(self.policy.model, at, micro)
+            teacher = batch.logits(
+                self.policy.model, at, replace(micro, ids=micro.ids.clamp(max=last))
+            )
         both = student.logits[student.rows], teacher.logits[teacher.rows]
         return distillation_losses(*both, micro.actions, batch.temperature)

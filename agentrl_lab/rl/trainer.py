@@ -168,10 +168,7 @@ class RLTrainer(Trainer):
         self.needs_groups = bool(self.advantages.estimator) and not only_distils
         if self.needs_groups and rollouts.group_size < 2:
             raise UserError("group_size must be at least 2 for a group to have a baseline.")
-        if (
-            teacher
-            and teacher.policy.chat.tokenizer.get_vocab() != policy.chat.tokenizer.get_vocab()
-        ):
+        if teacher and not teacher.knows_tokens_of(policy):
             raise UserError(
                 "The teacher has another tokenizer than the policy, so their probabilities are for "
                 "different tokens. Choose a teacher of the same family."

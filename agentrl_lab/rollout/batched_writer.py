@@ -5,18 +5,21 @@ and the text so far goes out. That is a coarse form of continuous batching.
 """
 
 import asyncio
+import itertools
 from collections import defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
 from agentrl_lab.api.chat import ChatRequest, Progress
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.choices import Allowed, Constraint
 from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rollout.engines.local import LocalEngine
 
 TOKENS_PER_ROUND = 8
+PIECE = 2**14  # characters
 COLDEST = 1e-4  # a lower temperature would overflow the logits, and counts as 0
 
 
@@ -25,6 +28,17 @@ class _Job:
     request: Request
     sampling: Sampling
     done: "asyncio.Future[Completion]" = field(default_factory=asyncio.Future)
+
+
+@dataclass(frozen=True)
+class _Rest(Constraint):
+    """A constraint on the part of a reply that comes after `begun`."""
+
+    whole: Constraint
+    begun: list[int]
+
+    def allowed(self, written: Sequence[int]) -> Allowed:
+        return self.whole.allowed([*self.begun, *written])
 
 
 class BatchedWriter:
@@ -42,7 +56,8 @@ class BatchedWriter:
 
     async def __call__(self, key: str, request: ChatRequest) -> AsyncGenerator[Progress, None]:
         chat, context = self.policy.chat, self.policy.context_length
-        prompt = chat.prompt(request.messages, request.schemas)
+        prompt = await asyncio.to_thread(self._prompt, request)
+        grammar = chat.grammar(request.reply_format)
         if len(prompt) >= context:
             raise UserError(f"The messages have {len(prompt)} tokens. The context is {context}.")
         wanted = request.max_completion_tokens or request.max_tokens or self.max_new_tokens
@@ -54,7 +69,8 @@ class BatchedWriter:
             while True:
                 count = min(TOKENS_PER_ROUND, limit - len(ids))
                 sampling = Sampling(count, temperature, request.top_p or 1.0)
-                part = await self._write(_Job(Request(prompt + ids, cache=cache), sampling))
+                rest = _Rest(grammar, ids) if grammar else None
+                part = await self._write(_Job(Request(prompt + ids, rest, cache), sampling))
                 ids = ids + part.tokens
                 whole = chat.reply(ids, may_call=bool(request.schemas), tools=request.schemas)
                 if (text := request.until_stop(whole)) != whole or part.finished:
@@ -63,6 +79,16 @@ class BatchedWriter:
                 yield Progress(text, "length" if len(ids) >= limit else None, prompt, ids)
                 if len(ids) >= limit:
                     return
+
+    def _prompt(self, request: ChatRequest) -> list[int]:
+        """Tokenising holds up every other request, so a huge text is refused by its start."""
+        chat, context = self.policy.chat, self.policy.context_length
+        text = "".join(message["content"] for message in request.messages) + str(request.schemas)
+        starts = range(0, len(text) if len(text) > 4 * context else 0, PIECE)
+        counts = itertools.accumulate(len(chat.plain(text[n : n + PIECE])) for n in starts)
+        if any(count > 1.1 * context for count in counts):
+            raise UserError(f"The messages have more tokens than the context of {context}.")
+        return chat.prompt(request.messages, request.schemas)
 
     async def _write(self, job: _Job) -> Completion:
         self._waiting.append(job)

@@ -15,6 +15,7 @@ from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.choices import ConstrainedChoices
 from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
+from agentrl_lab.messages import ReplyFormat
 from agentrl_lab.rollout.engines.protocol import Engine
 from agentrl_lab.rollout.matches import Frozen, Match
 from agentrl_lab.rollout.trajectory import Episode, Trajectory, as_scores
@@ -79,7 +80,7 @@ class Collector:
         max_turns: an episode ends after this many rounds of replies.
         max_context: it also ends when a seat's next reply might not fit in this many tokens.
         at_once: how many episodes are in progress, and so hold a KV cache, at one time.
-        constrain: whether a seat that is given choices can write only those.
+        constrain: whether a seat that is given choices or a format is held to them.
         find_opponent: gives the frozen model that a match names.
     """
 
@@ -214,10 +215,11 @@ class Collector:
         for name, seat in seats.items():
             seat.read(unread[name], turn.ask[name])
             cache = state.caches.setdefault(name, KVCache()) if self.max_turns > 1 else None
-            choices = self._choices(
-                self._chat(state, name), turn.choices.get(name), state.reply_limit
-            )
-            state.waiting[name] = Request(seat.tokens, choices, cache)
+            chat, wanted = self._chat(state, name), turn.formats.get(name, ReplyFormat())
+            choices = self._choices(chat, turn.choices.get(name), state.reply_limit)
+            grammar = chat.grammar(wanted) if self.constrain else None
+            stops = chat.stops(wanted.stops)
+            state.waiting[name] = Request(seat.tokens, choices or grammar, cache, stops)
 
     def _chat(self, state: EpisodeState, seat: str) -> Chat:
         return state.frozen[seat].chat if seat in state.frozen else self.chat

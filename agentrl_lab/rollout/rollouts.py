@@ -23,7 +23,7 @@ from agentrl_lab.rollout.metrics import by_task, require_some, summarise_sources
 from agentrl_lab.rollout.pipeline import Pipeline
 from agentrl_lab.rollout.selection import Groups, Selection
 from agentrl_lab.rollout.trajectory import Episode
-from agentrl_lab.utils.log import warning_if_slow
+from agentrl_lab.utils.log import log, warning_if_slow
 from agentrl_lab.utils.seeds import derive_seed
 
 MOST_EMPTY_STEPS = 10  # in a row. More suggest that something is down, such as an endpoint.
@@ -37,6 +37,7 @@ class Source:
     make_env: MakeEnv
     scorer: Scorer
     weight: float = 1.0
+    at_once: int | None = None  # the most episodes that its environment can have open
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Rollouts:
     judge: one more, which is logged and never paid.
     selection: chooses the episodes to learn from, if not all.
     league: seats opponents, in a game with several sides.
+    steps: how many the run will take, for a reward with a schedule.
     pipeline: samples the training episodes elsewhere, or ahead of the update.
 
     The others are the settings of the config's `rollout` section.
@@ -79,10 +81,13 @@ class Rollouts:
     batch_size: int = 64
     constrain: bool = True
     seed: int = 0
+    steps: int = 1
     selection: Selection | None = None
     league: OpponentPool | None = None
     pipeline: Pipeline | None = None
     sources: Mapping[str, Source] = field(init=False, repr=False)
+    steps_done: int = field(init=False, default=0)
+    _warned: set[str] = field(init=False, default_factory=set)
     _empty_steps: int = field(init=False, default=0)
 
     def play(
@@ -97,10 +102,12 @@ class Rollouts:
         episodes = self.collector(policy, engine).collect(tasks, sampling, matches)
         for source in self.sources.values():
             own = [e for e in episodes if e.is_usable and self.source_of(e.task) is source]
-            attempts = [e.attempt(policy.chat, source.scorer) for e in own if source.scorer.parts]
+            facts = policy.chat, source.scorer, self.steps_done, self.steps
+            attempts = [episode.attempt(*facts) for episode in own if source.scorer.parts]
             with warning_if_slow("a reward has not returned. If it can hang, set scoring.timeout."):
                 for episode, scored in zip(own, source.scorer.score(attempts), strict=False):
                     episode.pay(scored)
+        self._warn_of_failures(episodes)
         return episodes
 
     def for_step(self, policy: Policy, step: int) -> Sampled:
@@ -109,9 +116,11 @@ class Rollouts:
         def sample(*arguments: Any) -> Sampled:
             return self._sample(policy, *arguments)
 
+        self.steps_done = step - 1
         sampled = (
             self.pipeline.get(step, policy, sample) if self.pipeline else sample(step, step - 1)
         )
+        self.steps_done = step
         self._empty_steps = (
             0 if any(e.is_usable for e in sampled.episodes) else self._empty_steps + 1
         )
@@ -159,7 +168,10 @@ class Rollouts:
                 f"of {context} tokens."
             )
         engine = engine or LocalEngine(policy.model, policy.chat.stop_ids, self.batch_size)
-        limits = self.max_turns, context, self.batch_size, self.constrain
+        at_once = min(
+            self.batch_size, *(s.at_once or self.batch_size for s in self.sources.values())
+        )
+        limits = self.max_turns, context, at_once, self.constrain
         find = self.league.find if self.league else None
         return Collector(engine, policy.chat, self.env_for, *limits, find)
 
@@ -172,6 +184,20 @@ class Rollouts:
     def close(self) -> None:
         if self.pipeline:
             self.pipeline.close()
+
+    def _warn_of_failures(self, episodes: Sequence[Episode]) -> None:
+        """Once for each kind. If all were dropped, there is an error to say so."""
+        kinds = {
+            "were dropped": [e for e in episodes if e.end == "dropped"],
+            "broke the agent, and count as failures": [
+                e for e in episodes if e.scores.get("agent_errors")
+            ],
+        }
+        for kind, failed in kinds.items():
+            if failed and kind not in self._warned and any(e.is_usable for e in episodes):
+                self._warned.add(kind)
+                cause = str(failed[0].log[-1].get("text")) if failed[0].log else ""
+                log.warning(f"{len(failed)} of {len(episodes)} episodes {kind}. {cause:.400}")
 
     def _sample(
         self,
@@ -240,7 +266,8 @@ class Rollouts:
         if not (self.make_env or rewards or self.judge):
             raise UserError("Nothing would be paid. Give `rewards`, or an environment that pays.")
         parts = [as_reward(r, weight=weight) for r, weight in zip(rewards, weights, strict=True)]
-        scorer = Scorer(parts, self.judge and as_reward(self.judge), self.scoring)
+        judge = self.judge and as_reward(self.judge)
+        scorer = Scorer(parts, judge, self.scoring, env_pays=bool(self.make_env))
         if not self.make_env:
             self.make_env, self.max_turns = lambda task: SingleTurnEnv(task, reward=None), 1
         self.sources = {"": Source(as_tasks(self.tasks), self.make_env, scorer)}

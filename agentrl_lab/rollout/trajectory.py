@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import HasResponse
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
-from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.choices import Allowed, Constraint
 from agentrl_lab.lm.sampling import Completion
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.protocol import Attempt
@@ -49,7 +49,7 @@ class Trajectory:
     log_probs: list[float] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     turns: list[int] = field(default_factory=list)
-    allowed: list[list[int]] = field(default_factory=list)
+    allowed: list[Allowed] = field(default_factory=list)
     version: int | None = None
     earlier: list["Trajectory"] = field(default_factory=list)
     reply_places: list[int] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Trajectory:
         self.messages += messages
 
     def write(
-        self, reply: Completion, text: str, turn: int, choices: ConstrainedChoices | None = None
+        self, reply: Completion, text: str, turn: int, choices: Constraint | None = None
     ) -> None:
         count = len(reply.tokens)
         self.tokens += reply.tokens
@@ -169,18 +169,18 @@ class Episode:
         own = self.seat_rewards.get(seat, [])
         return [a + b for a, b in zip_longest(self.rewards, own, fillvalue=0.0)]
 
-    def attempt(self, chat: Chat, scorer: Scorer) -> Attempt:
+    def attempt(self, chat: Chat, scorer: Scorer, step: int = 0, steps: int = 1) -> Attempt:
         """What every kind of reward is given."""
         if len(self.seats) != 1 and any(part.reads_text for part in scorer.parts):
             raise UserError("`reward` scores one conversation. With several seats, pay in the env.")
         seat = next(iter(self.seats.values()), Trajectory())
         start = [*seat.actions, True].index(True)
-        return Attempt(
+        attempt = Attempt(
             self.task,
             seat.messages,
             n_tokens=self.n_actions,
             truncated=self.truncated,
-            finished=self.end == "done",
+            finished=self.end == "done" and not self.scores.get("agent_errors"),
             scores=dict(self.scores),
             env=self.env,
             all_replies=[r for piece in seat.pieces for r in piece.replies] if seat.earlier else (),
@@ -188,7 +188,14 @@ class Episode:
             prompt_ids=seat.tokens[:start],
             completion_ids=seat.tokens[start:],
             decode=lambda ids: chat.text(ids, show_control=True),
+            step=step,
+            steps=steps,
         )
+        if attempt.returned_chat is attempt.messages:
+            return attempt
+        prompt_ids = chat.prompt(attempt.returned_chat[:-1])
+        written = [*chat.plain(attempt.response), chat.end_of_turn]
+        return replace(attempt, prompt_ids=prompt_ids, completion_ids=written)
 
     def pay(self, scored: Scored) -> None:
         """A total goes on the last turn. An episode that could not be scored is dropped."""
@@ -230,6 +237,7 @@ def task_record(task: Task) -> dict[str, Any]:
 
 
 def _seat_record(seat: Trajectory, chat: Chat | None) -> dict[str, Any]:
-    record = vars(seat) | {"allowed": seat.allowed if any(seat.allowed) else []}
+    listed = [each if isinstance(each, list) else [] for each in seat.allowed]  # masks are large
+    record = vars(seat) | {"allowed": listed if any(listed) else []}
     record["earlier"] = [_seat_record(piece, chat) for piece in seat.earlier]
     return record | ({"spelled": seat.spelled(chat)} if chat else {})

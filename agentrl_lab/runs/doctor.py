@@ -76,6 +76,28 @@ def why_not(run: Run) -> str:
     return ""
 
 
+def failing_agent(chart: Chart) -> Finding | None:
+    if not (errors := chart.late("agent_errors")) > 0.25:
+        return None
+    return Finding(
+        "failing_agent",
+        "The agent keeps raising, and each such episode counts as a failure of the model's.",
+        f"It raised in {errors:.0%} of episodes in the last steps.",
+        "Read the errors with `agentrl-lab rollouts`. If no reply caused them, repair the agent.",
+    )
+
+
+def dropped_episodes(chart: Chart) -> Finding | None:
+    if not (dropped := sum(chart.values("dropped")) / len(chart.rows)) > 0.1:
+        return None
+    return Finding(
+        "dropped_episodes",
+        "Many episodes are dropped, so the figures and the training come from the others alone.",
+        f"{dropped:.0%} of episodes were dropped.",
+        "Read why with `agentrl-lab rollouts`, and repair the environment or the reward.",
+    )
+
+
 def failing_tools(chart: Chart) -> Finding | None:
     calls, errors = chart.mean("tool_calls"), chart.mean("tool_errors")
     # A policy that is learning the format fails at first. One that gives up on calls has not won.
@@ -210,6 +232,8 @@ def proxy_rising(chart: Chart) -> Finding | None:
 
 
 CHECKS: list[Callable[[Chart], Finding | None]] = [
+    failing_agent,
+    dropped_episodes,
     failing_tools,
     truncated,
     sampler_gap,

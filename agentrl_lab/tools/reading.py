@@ -28,14 +28,14 @@ def read_calls(reply: str) -> list[ToolCall | None]:
 
 
 def split_calls(reply: str) -> tuple[str, list[ToolCall]]:
-    """A reply that ends in nothing but well-formed calls, as the text before them and the calls."""
+    """A reply's words, and its well-formed calls. These are the calls that `read_calls` finds."""
     text = after_thinking(reply)
-    found = list(_well_formed(text))
-    starts = [start for start, _, _ in found[1:]] + [len(text)]
-    gaps = [text[end:start] for (_, end, _), start in zip(found, starts, strict=False)]
-    if not found or "".join(gaps).strip():
+    if not (found := list(_well_formed(text))):
         return reply, []
-    return reply[: len(reply) - len(text) + found[0][0]].rstrip(), [call for _, _, call in found]
+    starts = [start for start, _, _ in found[1:]] + [len(text)]
+    gaps = [text[end:start].strip() for (_, end, _), start in zip(found, starts, strict=True)]
+    opening = reply[: len(reply) - len(text) + found[0][0]].rstrip()
+    return "\n".join(filter(None, [opening, *gaps])), [call for _, _, call in found]
 
 
 def json_at(text: str, position: int) -> tuple[Any, int]:

@@ -1,6 +1,7 @@
 """From the names in `tools.use` to tools, and to classes whose methods are tools."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 from agentrl_lab.errors import UserError, suggest
@@ -21,7 +22,7 @@ def tools_of(kind: type) -> list[Tool]:
     return [member for member in members.values() if isinstance(member, Tool)]
 
 
-def find_tools(name: Any) -> list[Any]:
+def find_tools(name: Any, variables: Sequence[str] = ()) -> list[Any]:
     """Tools, and classes that have some."""
     if inspect.isclass(name) and not tools_of(name):
         raise UserError(f"The class {name.__name__} has no method marked @tool.")
@@ -32,7 +33,7 @@ def find_tools(name: Any) -> list[Any]:
     if name in defined:
         return [defined[name]]
     if name.startswith(MCP):
-        return mcp_tools(name)
+        return mcp_tools(name, *variables)
     if not is_users_code(name):
         raise UserError(f"tools.use: '{name}' is no tool or Python file. {suggest(name, defined)}")
     if not (found := list(filter(_offers_tools, vars(load_module(name)).values()))):

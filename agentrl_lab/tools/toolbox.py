@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 
 from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.tools.calls import ToolCall
+from agentrl_lab.tools.mcp import ServerLost
 from agentrl_lab.tools.registry import find_tools, tool_sources, tools_of
 from agentrl_lab.utils.event_loop import in_thread, settled
 from agentrl_lab.utils.objects import Tools
@@ -28,6 +29,9 @@ class ToolSettings(Settings):
     offers no tool. From Python, a list of tools."""
     disabled: str = ""
     """For an ablation: tools that are offered but always fail, with commas between."""
+    variables: str = ""
+    """The environment variables that an `mcp:` command is given, such as its key: their names,
+    with commas between."""
     timeout: float = Field(default=10.0, gt=0)
     """Seconds that a call may run."""
     max_chars: int = Field(default=2000, ge=1)
@@ -53,7 +57,8 @@ class Toolbox:
     """
 
     def __init__(self, tools: Sequence[Any], limits: ToolSettings | None = None) -> None:
-        found = [each for given in tools for each in find_tools(given)]
+        variables = listed(limits.variables) if limits and limits.variables else []
+        found = [each for given in tools for each in find_tools(given, variables)]
         self.classes = [each for each in found if isinstance(each, type)]
         tools = [t for each in found for t in (tools_of(each) if each in self.classes else [each])]
         self.tools, self.limits = {tool.name: tool for tool in tools}, limits or ToolSettings()
@@ -68,6 +73,7 @@ class Toolbox:
         self.instances: dict[str, Any] = {}
         self._offered: list[dict[str, Any]] = []
         self.in_order = bool(self.classes)  # a call may depend on the state that earlier ones left
+        self.uses_threads = True  # without one, nothing can interrupt a plain function
         self._slots = asyncio.Semaphore(self.limits.concurrency)
 
     @classmethod
@@ -129,7 +135,7 @@ class Toolbox:
             # The clock starts here, so that waiting for a slot does not count against a call.
             try:
                 async with asyncio.timeout(None if tool.limits_itself else self.limits.timeout):
-                    return await _call(tool.function, arguments)
+                    return await _call(tool.function, arguments, self.uses_threads)
             except TimeoutError:
                 return Observation(f"Error: no result after {self.limits.timeout:g} s.", "timeout")
 
@@ -142,14 +148,16 @@ class Toolbox:
         return Observation(cut, observation.failure or "oversized")
 
 
-async def _call(function: Any, arguments: dict[str, Any]) -> Observation:
+async def _call(function: Any, arguments: dict[str, Any], uses_thread: bool) -> Observation:
     try:
-        if inspect.iscoroutinefunction(function):
-            result = await function(**arguments)
+        if inspect.iscoroutinefunction(function) or not uses_thread:
+            result = await settled(function(**arguments))
         else:
             result = await settled(await in_thread(lambda: function(**arguments)))
         if not isinstance(result, str):
             result = json.dumps(result, ensure_ascii=False, default=str)
+    except ServerLost:
+        raise
     except (Exception, SystemExit) as error:
         return Observation(f"Error: {type(error).__name__}: {error}", "failed")
     return Observation(result, "failed" if result.startswith("Error") else None)

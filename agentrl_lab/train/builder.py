@@ -168,6 +168,7 @@ def new_rollouts(config: RLConfig, data: Data | None = None) -> Rollouts:
             each.build_envs(),
             _rl_scorer(each) if data else Scorer([]),
             config.sources[name].weight if name else 1.0,
+            each.spec.at_once(each, each.rollout.batch_size),
         )
         for name, each in config.data_sources().items()
     }
@@ -177,6 +178,7 @@ def new_rollouts(config: RLConfig, data: Data | None = None) -> Rollouts:
         group_size=rollout.samples,
         max_turns=1 if config.is_one_turn else rollout.max_turns,
         seed=config.seed,
+        steps=config.steps,
         **_pick(rollout, "max_new_tokens max_context temperature top_p batch_size constrain"),
     )
 
@@ -242,7 +244,7 @@ def _rl_scorer(config: RLConfig) -> Scorer:
     if soft := config.overlong:
         rewards.append(overlong(config.chosen_overlong_limit, soft.buffer, soft.factor))
     judges = load_rewards(config.chosen_judge(one_turn=config.spec.one_turn), load_judge)
-    return Scorer(rewards, next(iter(judges), None), config.scoring)
+    return Scorer(rewards, next(iter(judges), None), config.scoring, env_pays=config.spec.pays)
 
 
 def _advantages(algo: AlgoSettings) -> Advantages:

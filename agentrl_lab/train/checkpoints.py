@@ -12,6 +12,7 @@ from agentrl_lab.base.settings import ModelConfig
 from agentrl_lab.base.trainer import Trainer
 from agentrl_lab.classic.trainer import save_agent
 from agentrl_lab.errors import UserError
+from agentrl_lab.rl import RLTrainer
 from agentrl_lab.rl.config import WARM_START
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.writer import latest_checkpoint
@@ -43,6 +44,8 @@ def restore(trainer: Trainer, saved: dict[str, Any], run: Run) -> None:
     for group, rate in zip(trainer.optimizer.param_groups, rates, strict=True):
         group["initial_lr"] = rate
     trainer.steps_done = saved["step"]
+    if isinstance(trainer, RLTrainer):
+        trainer.rollouts.steps_done = saved["step"]
     if saved["history"]:
         trainer.replay(saved["history"])
 

@@ -15,9 +15,10 @@ from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.writer import has_checkpoint, latest_checkpoint, refuse_if_used
 from agentrl_lab.train.checkpoints import model_of
-from agentrl_lab.train.resolve import LARGE, load_config
+from agentrl_lab.train.resolve import LARGE, Source, chosen_settings, converted_rates, load_config
+from agentrl_lab.utils.log import log
 from agentrl_lab.utils.plugins import forget_files
-from agentrl_lab.utils.settings import expand_home
+from agentrl_lab.utils.settings import expand_home, flatten
 
 
 def export(
@@ -58,8 +59,8 @@ def export_verl(
     overrides: Mapping[str, Any] | None = None,
     *,
     out: str | Path,
-    nodes: int = 2,
-    gpus: int = 8,
+    nodes: int | None = None,
+    gpus: int | None = None,
 ) -> Path:
     """Export for verl, as `agentrl-lab export verl` does. Runs are treated as in `export`."""
     out = expand_home(out)
@@ -76,7 +77,7 @@ def _exportable(
     framework: str,
 ) -> Iterator[tuple[RLConfig, bool]]:
     """The config, and whether its model is a temporary one that the export must copy."""
-    run, overrides = Run(expand_home(source)), dict(overrides or {})
+    run, overrides = Run(expand_home(source)), flatten(overrides or {})
     refuse_if_used(out, advice="Choose another --out.")
     if own := run.exists and (run.summary or latest_checkpoint(run)).get("own_code"):
         raise UserError(
@@ -94,12 +95,36 @@ def _exportable(
         elif (warm := run.path / WARM_START / "model").is_dir() and "model" not in overrides:
             overrides = {"model": warm.resolve(), "warm_start.steps": 0} | overrides
         file = run.path / "config.yaml"
-        config = _load(file if file.is_file() else source, overrides)
+        source = file if file.is_file() else source
+        config = _with_suitable_rate(_load(source, overrides), source, overrides)
+        if config.lora and framework == "OpenRLHF":
+            config = _without_lora(config)
         forget_files()
         yield config, goes_on
 
 
-def _load(source: str | Path, overrides: Mapping[str, Any]) -> RLConfig:
+def _with_suitable_rate(
+    config: RLConfig, source: str | Path, overrides: Mapping[str, Any]
+) -> RLConfig:
+    """A stored rate is for LoRA or for all weights. It does not survive a change between them."""
+    stored = chosen_settings(source)
+    was_lora = bool(int(stored.get("lora.rank") or 0))
+    if "optim.lr" in stored and "optim.lr" not in overrides and was_lora != bool(config.lora):
+        return _load(config, converted_rates(config))
+    return config
+
+
+def _without_lora(config: RLConfig) -> RLConfig:
+    full = _load(config, {"lora.rank": 0, "lora.alpha": None})
+    full = _load(full, converted_rates(full))
+    log.warning(
+        f"OpenRLHF cannot send adapters to vLLM, so the export trains all weights, with "
+        f"optim.lr={full.optim.lr:g}. `export verl` keeps LoRA."
+    )
+    return full
+
+
+def _load(source: Source, overrides: Mapping[str, Any]) -> RLConfig:
     config = load_config(source, overrides)
     if not isinstance(config, RLConfig):
         raise UserError(f"trainer={config.trainer}: only RL on a language model can be exported.")

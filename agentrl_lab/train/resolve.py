@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 import agentrl_lab.tasks  # noqa: F401  (registers the tasks that the recipes name)
-from agentrl_lab.base.settings import RunConfig
+from agentrl_lab.base.settings import ModelConfig, OptimSettings, RunConfig
 from agentrl_lab.classic.settings import PPOConfig, ReinforceConfig
 from agentrl_lab.envs.registry import env_sections
 from agentrl_lab.errors import UserError, suggest
-from agentrl_lab.lm.loading import is_tiny, writes_at_length
+from agentrl_lab.lm.loading import is_tiny, size_and_thinking
 from agentrl_lab.offline.settings import DPOConfig, RewardConfig, SFTConfig
 from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.rl.settings import SourceSettings
@@ -39,6 +39,8 @@ LARGE = "Qwen/Qwen3-4B"
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 # What any model that writes at length takes from the `large` section.
 LIMITS = ("rollout.max_new_tokens", "rollout.max_context", "rollout.max_turns")
+FULL_RL_RATE = OptimSettings().lr
+LORA_RATES = 5e-5, 1e-3  # the least and the most that a rate is raised to
 Source = str | Path | RunConfig
 _trained_here: dict[Path, RunConfig] = {}  # by the run's folder
 
@@ -71,7 +73,31 @@ def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new"
     """A `stored` config is only used, so the methods that trained it need not be known here."""
     keys = dict(chosen)
     recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
-    return _validate(recipe | keys, context)
+    config = _validate(recipe | keys, context)
+    if "optim.lr" in keys or not isinstance(config, ModelConfig):
+        return config
+    if bool(config.lora) != bool(recipe.get("lora.rank")):
+        config = _validate(recipe | converted_rates(config) | keys, context)
+    return config
+
+
+def converted_rates(config: ModelConfig) -> dict[str, float]:
+    """The rates that suit this config, where its own are for the other way: LoRA or all weights.
+
+    Adapters need about ten times the rate (Schulman et al., 2025), and more in a short run.
+    """
+    lr = config.optim.lr
+    if not config.lora:
+        most = lr if is_tiny(config.model) or not isinstance(config, RLConfig) else FULL_RL_RATE
+        return {"optim.lr": min(float(f"{lr / 10:.3g}"), most)}
+
+    def raised(rate: float) -> float:
+        return max(rate, min(max(float(f"{10 * rate:.3g}"), LORA_RATES[0]), LORA_RATES[1]))
+
+    rates = {"optim.lr": raised(lr)}
+    if isinstance(config, RLConfig) and config.warm_start:
+        rates["warm_start.lr"] = raised(config.warm_start.lr)
+    return rates
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, str | None]:
@@ -120,11 +146,13 @@ def _recipe(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     if name not in RECIPES:
         raise UserError(f"There is no recipe called '{name}'. {suggest(name, RECIPES)}")
     keys, model = _read(RECIPES[name]), chosen.get("model")
-    size = "tiny" if model is None or is_tiny(str(model)) else "large" if model == LARGE else ""
+    is_bundled = model is None or is_tiny(str(model))
+    billions, thinks = (0.0, False) if is_bundled else size_and_thinking(str(model))
+    size = "tiny" if is_bundled else "large" if billions >= 3 else ""
     common = {key: v for key, v in keys.items() if not key.startswith(("tiny.", "large."))}
     sized = {key.partition(".")[2]: v for key, v in keys.items() if key.startswith(f"{size}.")}
     may_think = str(chosen.get("template_args.enable_thinking")).lower() != "false"
-    if not size and writes_at_length(str(model), may_think=may_think):
+    if not size and (billions >= 1 or (thinks and may_think)):
         sized = {key: keys[f"large.{key}"] for key in LIMITS if f"large.{key}" in keys}
     return common | sized
 

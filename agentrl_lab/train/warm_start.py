@@ -16,7 +16,7 @@ from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.errors import UserError
-from agentrl_lab.lm.choices import ConstrainedChoices
+from agentrl_lab.lm.choices import ConstrainedChoices, Constraint
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.offline.trainer import Example
@@ -39,8 +39,8 @@ class RandomEngine:
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
         return [self._reply(request.choices) for request in requests]
 
-    def _reply(self, choices: ConstrainedChoices | None) -> Completion:
-        if not choices:
+    def _reply(self, choices: Constraint | None) -> Completion:
+        if not isinstance(choices, ConstrainedChoices):
             raise UserError("warm_start.data=random needs an environment that lists its choices.")
         tokens = [] if self.by_token else list(self.rng.choice(choices.replies))
         while allowed := choices.allowed(tokens):

@@ -5,12 +5,11 @@ agentrl-lab train calculator agent=examples/agents/sdk_agent.py optim.lr=2e-4 --
 
 import ssl
 
-from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
+from agents import Agent, OpenAIResponsesModel, Runner, function_tool
 from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
 from agentrl_lab.tools import calculator as calculate
 
-set_tracing_disabled(True)  # or the SDK sends every conversation to OpenAI
 CERTIFICATES = ssl.create_default_context()  # slow to load, so all clients share them
 
 
@@ -23,6 +22,6 @@ async def calculator(expression: str) -> str:
 async def run(task, base_url):
     http = DefaultAsyncHttpxClient(verify=CERTIFICATES)
     async with AsyncOpenAI(base_url=base_url, api_key="unused", http_client=http) as client:
-        model = OpenAIChatCompletionsModel("policy", client)
+        model = OpenAIResponsesModel("policy", client)
         result = await Runner.run(Agent("solver", model=model, tools=[calculator]), task.query)
         return result.final_output

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrl_lab.api.chat import ChatRequest, Progress, Response
+from agentrl_lab.api.chat import ChatAnswer, ChatRequest, Progress
 from agentrl_lab.api.server import LARGEST_REQUEST, Server
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Sampling, sample
@@ -82,10 +82,51 @@ def test_tool_calls_go_out_and_come_back(ask):
     assert answer.choices[0].message.content == "### ANSWER: 42 ###"
 
 
+def test_a_schema_and_a_named_tool_are_obeyed(ask):
+    schema = {"type": "object", "properties": {"城市": {"enum": ["北京", "上海"]}}}
+    schema |= {"required": ["城市"], "additionalProperties": False}
+    form = {"type": "json_schema", "json_schema": {"name": "city", "schema": schema}}
+    text = ask(response_format=form).choices[0].message.content
+    assert json.loads(text)["城市"] in ("北京", "上海")
+    go = {"type": "function", "function": {"name": "go", "parameters": schema}}
+    choice = {"type": "function", "function": {"name": "go"}}
+    reply = ask(tools=[calculator.schema, go], tool_choice=choice, max_tokens=80)
+    (call,) = reply.choices[0].message.tool_calls
+    assert call.function.name == "go" and "城市" in call.function.arguments
+
+
+def test_the_responses_api_gives_the_same_reply(ask, served):
+    client = openai.OpenAI(base_url=f"{served.address}/v1", api_key="x", max_retries=0)
+    options = {"model": "any", "input": SUM[0]["content"], "temperature": 0}
+    with client.responses.stream(**options) as stream:
+        streamed = stream.get_final_response()
+    expected = ask(temperature=0).choices[0].message.content
+    assert client.responses.create(**options).output_text == streamed.output_text == expected
+    with pytest.raises(openai.BadRequestError, match="nothing is stored"):
+        client.responses.create(**options, previous_response_id="resp_1")
+
+
+def test_results_are_paired_by_id_and_a_broken_call_is_read_as_written():
+    def called(*arguments):
+        calls = [
+            {"id": f"c{n}", "function": {"name": "calculator", "arguments": each}}
+            for n, each in enumerate(arguments)
+        ]
+        return [*SUM, {"role": "assistant", "content": None, "tool_calls": calls}]
+
+    results = [{"role": "tool", "tool_call_id": f"c{n}", "content": str(n)} for n in (1, 0)]
+    messages = ChatRequest(messages=called("{}", "{}") + results).messages
+    assert [message["content"] for message in messages[2:]] == ["0", "1"]
+    assert (
+        '{"expression": 1+'
+        in ChatRequest(messages=called('{"expression": 1+')).messages[1]["content"]
+    )
+
+
 @given(st.text("ab<é\n", max_size=20), st.text("ab", max_size=3), st.integers(1, 4))
 def test_a_stream_never_sends_what_a_stop_removes(text, stop, stride):
     request = ChatRequest(messages=SUM, stop=stop)
-    response, sent = Response(request), []
+    response, sent = ChatAnswer(request), []
     for end in range(0, len(text) + stride, stride):
         cut = request.until_stop(text[:end])
         is_over = cut != text[:end] or end >= len(text)
@@ -98,7 +139,7 @@ def test_a_stream_never_sends_what_a_stop_removes(text, stop, stride):
 
 
 def test_a_streamed_call_has_what_clients_need():
-    response = Response(ChatRequest(messages=SUM, tools=[calculator.schema]))
+    response = ChatAnswer(ChatRequest(messages=SUM, tools=[calculator.schema]))
     text = 'Hm. <tool_call>{"name": "calculator", "arguments": {"expression": "1"}}</tool_call>'
     assert response.chunks(Progress(text[:20], None)) == []
     first, last = (chunk["choices"][0] for chunk in response.chunks(Progress(text, "stop")))
@@ -119,7 +160,9 @@ def test_a_streamed_call_has_what_clients_need():
         ({"messages": SUM, "n": 2}, 400, "n:"),
         ({"messages": SUM, "temperature": -1}, 400, "temperature"),
         ({"messages": SUM, "tools": [{}]}, 400, "schema"),
-        ({"messages": SUM, "response_format": {"type": "json_object"}}, 400, "response_format"),
+        ({"messages": SUM, "response_format": {"type": "xml"}}, 400, "response_format"),
+        ({"messages": SUM, "tool_choice": "required"}, 400, "tool_choice"),
+        ({"messages": [{"role": "user", "content": "7 " * 10**6}]}, 400, "context"),
         (b" " * (LARGEST_REQUEST + 1), 413, "bytes"),
     ],
     ids=lambda value: str(value)[:30],
@@ -137,7 +180,7 @@ def test_other_routes_and_hosts(served):
     url = f"{served.address}/v1"
     assert served.address.startswith("http://127.0.0.1:")
     assert httpx2.get(f"{url}/models").json()["data"][0]["id"] == "tiny"
-    assert "chat_completions" in httpx2.post(f"{url}/responses").json()["error"]["message"]
+    assert "/responses" in httpx2.post(f"{url}/embeddings").json()["error"]["message"]
     assert httpx2.get(f"{url}/models", headers={"host": "example.com"}).status_code == 403
     assert httpx2.post(f"{url}/chat/completions", content="{}").status_code == 415
     with pytest.raises(UserError, match="Cannot listen"):

@@ -1,6 +1,8 @@
+import asyncio
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,10 +11,12 @@ from hypothesis import strategies as st
 from agentrl_lab.backends.openrlhf.adapter import Exported
 from agentrl_lab.backends.openrlhf.flags import EXPRESSED, REASONS
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.sampling import Completion
 from agentrl_lab.rewards import register_reward
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.masks import action_spans
-from agentrl_lab.train.exports import export
+from agentrl_lab.tools import ToolCall
+from agentrl_lab.train.exports import export, export_verl
 from agentrl_lab.utils.settings import known_keys
 from tests.backends.launching import exported_tasks, flag_words, launched
 
@@ -20,10 +24,7 @@ from tests.backends.launching import exported_tasks, flag_words, launched
 @pytest.mark.parametrize(
     ("words", "named"),
     [
-        (
-            "rlvr lora.rank=8 device=cpu optim.name=muon",
-            ["lora.rank=8", "device=cpu", "optim.name"],
-        ),
+        ("rlvr device=cpu optim.name=muon", ["device=cpu", "optim.name"]),
         ("rlvr algo.kl_coef=0.1 algo.kl_target=3", ["Set algo.kl_target=null"]),
         ("rlvr algo.reduction=sequence_mean", ["--version 0.11.2"]),
         ("rlvr precision=float32", ["Set precision=bfloat16"]),
@@ -45,6 +46,41 @@ def test_what_cannot_be_expressed_is_refused_by_name(cli, tmp_path, words, named
     assert code == 2
     assert all(name in output for name in named), output
     assert not any(tmp_path.iterdir())
+
+
+def test_a_lora_rate_is_never_exported_for_all_weights(tmp_path):
+    keys = "recipe: rlvr\nmodel: Qwen/Qwen3-0.6B\nlora: {rank: 8}\noptim: {lr: 1.0e-4}\n"
+    (file := tmp_path / "lora.yaml").write_text(keys, encoding="utf-8")
+
+    def settings(exporter, overrides, name):
+        out = exporter(file, overrides, out=tmp_path / str(len(list(tmp_path.iterdir()))))
+        manifest = json.loads((out / name).read_bytes())
+        return manifest.get("flags") or manifest["overrides"]
+
+    for overrides in {}, {"lora.rank": 0}, {"rollout.batch_size": 4}:
+        assert settings(export, overrides, "openrlhf.json")["actor.adam.lr"] == 1e-6
+    chosen = {"lora.rank": 0, "optim.lr": 3e-6}
+    assert settings(export, chosen, "openrlhf.json")["actor.adam.lr"] == 3e-6
+    names = "actor_rollout_ref.model.lora_rank", "actor_rollout_ref.actor.optim.lr"
+    for overrides, expected in ({}, [8, 1e-4]), ({"lora.rank": 0}, [None, 1e-6]):
+        assert [*map(settings(export_verl, overrides, "verl.json").get, names)] == expected
+
+
+def test_an_agent_is_exported_with_prefix_caching(tmp_path):
+    agent = Path(__file__).parents[2] / "examples/agents/openai_agent.py"
+    out = export("calculator", {"model": "tiny", "agent": agent}, out=tmp_path / "out")
+    assert "--vllm.enable_prefix_caching" in (out / "run.sh").read_text(encoding="utf-8")
+    exported = Exported(out)
+    collector = exported.collector(None, 2048)
+    label = json.loads((out / "train.jsonl").read_text(encoding="utf-8").splitlines()[0])["label"]
+    texts = [str(ToolCall("calculator", {"expression": "1+1"})), json.loads(label)["ground_truth"]]
+
+    async def generate(ids, stop_ids):
+        tokens = collector.chat.tokenizer.encode(texts.pop(0), add_special_tokens=False)
+        return Completion([*tokens, collector.chat.end_of_turn], [0.0] * (len(tokens) + 1), True)
+
+    episode = asyncio.run(exported.play(label, collector, generate))
+    assert episode.rewards == [0, 1] and len(episode.trajectories) == 1
 
 
 def test_the_lists_of_settings_name_only_real_ones():

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agentrl_lab.algos.off_policy import sequence_log_ratios
 from agentrl_lab.algos.tokens import loss_weights
+from agentrl_lab.backends.verl.cpu import train_on_cpu
 from agentrl_lab.backends.verl.overrides import ESTIMATORS
 from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.errors import UserError
@@ -17,7 +19,7 @@ from agentrl_lab.lm.loading import TINY
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.rl import CISPOLoss, ClippedLoss
 from agentrl_lab.rollout.masks import action_spans
-from agentrl_lab.train import export_verl
+from agentrl_lab.train import evaluate, export_verl
 from agentrl_lab.train.resolve import load_config
 from tests.practice import build_trainer, token_advantages
 
@@ -69,10 +71,7 @@ def test_the_command_and_its_scripts(tmp_path, cli):
         {"algo.correction": "tis"},
         {"algo.minibatches": 16},
         {"reward": "tiny-reward"},
-        {"lora.rank": 8},
         {"teacher.model": "tiny"},
-        {"context.window": 2},
-        {"agent": "agent.py"},
     ],
     ids=str,
 )
@@ -80,6 +79,60 @@ def test_what_verl_would_not_obey_is_refused_by_name(tmp_path, keys):
     with pytest.raises(UserError, match=f"verl 0.9.1 cannot express.*\n  {next(iter(keys))}="):
         exported(tmp_path / "out", keys=keys)
     assert not (tmp_path / "out").exists()
+
+
+def test_gpus_alone_mean_one_machine(tmp_path):
+    keys = SMALL | {"rollout.prompts": 1, "rollout.samples": 6, "rollout.batch_size": 2}
+    out = export_verl("rlvr", keys, out=tmp_path / "two", gpus=2)
+    for script in "run_gpu.sh", "run_cluster.sh":
+        assert {"trainer.nnodes=1", "trainer.n_gpus_per_node=2"} <= set(launched(out / script))
+    unasked = export_verl("rlvr", keys, out=tmp_path / "unasked")
+    assert "trainer.n_gpus_per_node=1" in launched(unasked / "run_gpu.sh")
+
+
+def logged(folder, name):
+    events = EventAccumulator(str(folder / "tensorboard"), size_guidance={"scalars": 0}).Reload()
+    return [event.value for event in events.Scalars(name)]
+
+
+TWO_CONTEXTS = """
+from openai import AsyncOpenAI
+
+async def run(task, base_url):
+    async with AsyncOpenAI(base_url=base_url, api_key="unused") as client:
+        for question in "What is 1+2?", task.query:
+            chat = [{"role": "user", "content": question}]
+            reply = await client.chat.completions.create(model="policy", messages=chat)
+    return reply.choices[0].message.content
+"""
+
+
+@pytest.mark.verl
+def test_verl_trains_adapters_through_an_agent_with_two_contexts(tmp_path):
+    (agent := tmp_path / "agent.py").write_text(TWO_CONTEXTS, encoding="utf-8")
+    keys = {"agent": agent, "lora.rank": 4, "rollout.samples": 4, "algo.kl_coef": 0.01}
+    folder = exported(tmp_path / "export", keys=keys)
+    agent.unlink()
+    out = tmp_path / "out"
+    assert train_on_cpu(folder, out, VERL) == 0
+    assert min(logged(out, "actor/grad_norm")) > 0 and len(logged(out, "critic/score/mean")) == 2
+    assert logged(out, "actor/lr")[0] == pytest.approx(1e-3)
+    assert list(out.glob("checkpoints/global_step_2/actor/*lora*"))
+
+
+@pytest.mark.verl
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_verl_teaches_the_calculator(tmp_path, seed):
+    folder = export_verl("calculator", {"model": "tiny", "seed": seed}, out=tmp_path / "export")
+    out = tmp_path / "out"
+    assert train_on_cpu(folder, out, VERL) == 0
+    greedy, after = logged(out, "val-aux/agentrl/accuracy/mean@1")
+    sampled = evaluate("tiny", {"eval.temperature": 1}, recipe="calculator").figures["accuracy"]
+    (model,) = out.glob("checkpoints/*/actor/huggingface")
+    ours = evaluate(model, recipe="calculator").figures["accuracy"]
+    print(f"RESULT seed {seed}: {greedy=:.3f} {sampled=:.3f} {after=:.3f} {ours=:.3f}")
+    assert max(greedy, sampled) < 0.5 and min(after, ours) > 0.9
 
 
 def in_verl(cases):

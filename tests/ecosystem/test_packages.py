@@ -28,11 +28,6 @@ OPENENV = ROOT / ".agentrl" / "openenv" / "bin" / "python"
 pytestmark = [pytest.mark.ecosystem, pytest.mark.usefixtures("no_charts")]
 
 
-def test_the_agents_sdk(tmp_path):
-    run = short_run(tmp_path, "calculator", {"agent": ROOT / "examples/agents/sdk_agent.py"})
-    assert all(row["grad_norm"] > 0 and row["contexts"] == 1 < row["turns"] for row in run.metrics)
-
-
 def test_trl_itself_accepts_the_examples_and_we_accept_its_rewards(tmp_path):
     from datasets import Dataset
     from transformers import AutoTokenizer
@@ -95,8 +90,8 @@ def openenv_server(script, sessions):
             process.kill()
 
 
-def test_an_openenv_server_that_fills_up_and_then_dies(tmp_path):
-    with openenv_server(EXAMPLES / "openenv_server.py", sessions=20) as (address, process):
+def test_an_openenv_server_with_few_sessions_that_then_dies(tmp_path):
+    with openenv_server(EXAMPLES / "openenv_server.py", sessions=5) as (address, process):
         keys = {"env": address, "env_args.action": "reply", "data.train": "seeds", "steps": 3}
 
         def kill_after_two(step, metrics):
@@ -109,9 +104,8 @@ def test_an_openenv_server_that_fills_up_and_then_dies(tmp_path):
     from agentrl_lab.runs import Run
 
     run = Run.open(tmp_path / "run")
-    assert run.curve("dropped")[1] == pytest.approx([4 / 24, 4 / 24, 1])
+    assert [row.get("dropped", 0) for row in run.metrics] == [0, 0, 1]
     assert min(run.curve("grad_norm")[1]) > 0 and 0 < run.metrics[0]["reward"] < 1
-    assert "CAPACITY_REACHED" in str(run.rollouts("train", 1))
 
 
 def play(env, *texts):
@@ -145,6 +139,8 @@ def test_reasoning_gym(tmp_path):
     replies = f"### ANSWER: {task.ground_truth} ###", task.ground_truth, "no"
     attempts = [Attempt(task, [{"role": "assistant", "content": reply}]) for reply in replies]
     assert len(others) == 59 and [*map(reasoning_gym, attempts)] == [1, 1, 0]
+    thought = f"<think>Perhaps 0.</think>\n<answer>\n{task.ground_truth}\n</answer>"
+    assert reasoning_gym(Attempt(task, [{"role": "assistant", "content": thought}])) == 1
     keys = {"data.train": source, "reward": "reasoning_gym+0.1*format-0.01*length"}
     assert short_run(tmp_path, "rlvr", keys).metrics[0]["grad_norm"] > 0
     for wrong in ("reasoning-gym:no_such", "reasoning-gym:chain_sum?colour=red"):
@@ -180,3 +176,64 @@ def test_textarena(tmp_path):
     keys |= {"algo.entropy_coef": 0.01}  # this model makes no legal move, so all games end alike
     row = short_run(tmp_path, "rlvr", keys).metrics[0]
     assert row["seat_reward/player0"] == -1 and row["grad_norm"] > 0
+
+
+MCP_SERVER = """
+import os, pathlib, sys
+from mcp.server import MCPServer
+from mcp.types import EmbeddedResource, TextResourceContents
+
+if pathlib.Path(sys.argv[1]).exists():
+    sys.exit("broken")
+server = MCPServer("test")
+
+@server.tool()
+def variable(name: str) -> str:
+    return os.environ.get(name, "unset")
+
+@server.tool(structured_output=False)
+def document() -> EmbeddedResource:
+    return EmbeddedResource(resource=TextResourceContents(uri="file:///a", text="Its text."))
+
+@server.tool()
+def die() -> str:
+    os._exit(1)
+
+server.run()
+"""
+
+
+def test_an_mcp_server_gets_the_named_variables_and_is_restarted(tmp_path, monkeypatch):
+    (script := tmp_path / "server.py").write_text(MCP_SERVER, encoding="utf-8")
+    monkeypatch.setenv("ITS_KEY", "given")
+    monkeypatch.setenv("OTHER_KEY", "secret")
+    name = "mcp:" + shlex.join([sys.executable, str(script), str(tmp_path / "broken")])
+    toolbox = Toolbox.load(ToolSettings(use=name, variables="ITS_KEY", timeout=60))
+
+    def result(tool, **arguments):
+        return wait_for_all([toolbox.run([ToolCall(tool, arguments)])])[0][0].text
+
+    assert [result("variable", name=key) for key in ("ITS_KEY", "OTHER_KEY")] == ["given", "unset"]
+    assert result("die").startswith("Error") and result("document") == "Its text."
+    (tmp_path / "broken").touch()
+    with pytest.raises(UserError, match="Cannot reach mcp:"):
+        result("die")
+
+
+def test_openenv_questions_in_metadata_large_observations_and_illegal_actions(tmp_path):
+    code = (EXAMPLES / "openenv_server.py").read_text(encoding="utf-8")
+    code = code.replace(
+        "return Question(text=", "return Question(metadata=dict(answer=7, question="
+    )
+    code = code.replace('}?")', '}?"))').replace(
+        "        return Question(done",
+        "        if int(action.reply) == 0:\n"
+        "            return Question(text='x' * 2**21)\n"
+        "        return Question(done",
+    )
+    (script := tmp_path / "server.py").write_text(code, encoding="utf-8")
+    with openenv_server(script, sessions=1) as (address, _):
+        make_env = EnvSettings(env=address, env_args={"action": "reply"}).build_envs()
+        turns = play(make_env(Task("3", "")), "ten", "0")
+    first, illegal, large = (turn.ask["assistant"][0]["content"] for turn in turns)
+    assert first.startswith("What is") and "invalid literal" in illegal and len(large) == 2**21

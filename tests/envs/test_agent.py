@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import threading
 from pathlib import Path
 
@@ -7,16 +8,22 @@ import httpx2
 import pytest
 import torch
 
+from agentrl_lab.envs import agent_process
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.sampling import Sampling
+from agentrl_lab.rollout.engines.local import LocalEngine
 from agentrl_lab.rollout.masks import action_spans, join_calls
 from agentrl_lab.rollout.metrics import summarise
+from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.train import train
 from agentrl_lab.train.resolve import load_config
 from tests.practice import build_trainer
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "agents" / "openai_agent.py"
 HTTP = httpx2.Client()
+DIGIT = {"type": "object", "properties": {"n": {"enum": [1, 2, 3]}}, "required": ["n"]}
+DIGIT |= {"additionalProperties": False}
+COUNT = {"type": "function", "function": {"name": "count", "parameters": DIGIT}}
 
 
 def trainer(**keys):
@@ -56,6 +63,7 @@ def test_a_reserialised_call_stays_in_one_sequence():
             function["arguments"] = json.dumps(json.loads(function["arguments"]), indent=4)
             messages += [message | {"refusal": None}, {"role": "tool", "content": "5"}]
             say(base_url, messages, tools=tools)
+        return ""
 
     rl = trainer(agent=agent)
     episodes = [episode for episode in play(rl, 16) if len(episode.rewards) == 2]
@@ -110,20 +118,121 @@ def test_a_failing_agent_loses_only_its_episode():
             released.wait()
         while row == 4:
             say(base_url, [user("Again.")])
-        return [] if row == 5 else "fine"
+        if row == 5:
+            raise ConnectionError("the tool's server is down")
+        return "fine"
 
     rl = trainer(agent=agent, agent_timeout=2)
     episodes = play(rl, 6)
     released.set()
-    assert [e.end for e in episodes] == [*["dropped"] * 3, "turn_limit", "dropped", "done"]
-    causes = ["without calling", "SystemExit: broken", "agent_timeout", None, "as text", None]
+    assert [e.end for e in episodes] == ["dropped", "done", "done", "turn_limit", "dropped", "done"]
+    causes = ["without calling", "SystemExit: broken", "agent_timeout", None, "is down", None]
     assert all(c in e.log[-1]["text"] for e, c in zip(episodes, causes, strict=True) if c)
-    assert summarise(episodes)["dropped"] == pytest.approx(4 / 6)
+    figures = summarise(episodes)
+    assert (figures["dropped"], figures["agent_errors"]) == pytest.approx((2 / 6, 2 / 4))
+
+
+def test_crashing_the_agent_lowers_accuracy_and_is_reported(tmp_path, capsys):
+    async def agent(task, base_url):
+        say(base_url, [user(task.query)])
+        print("A page of output.")
+        if int(task.source.split()[-1]) % 2:
+            raise KeyError("answer")
+        return task.ground_truth
+
+    keys = {"agent": agent, "steps": 4, "eval.limit": 8, "rollout.samples": 2}
+    run = train("calculator", keys, out=tmp_path / "run", quiet=True)
+    assert all(row["accuracy"] == row["reward"] == 1 - row["agent_errors"] for row in run.metrics)
+    assert 0 < run.summary["after"] < 1 and diagnose(run)[0].name == "failing_agent"
+    out, err = capsys.readouterr()
+    assert not out and err.count("KeyError: 'answer'") == 1
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"tools": [COUNT], "tool_choice": "required", "parallel_tool_calls": False},
+        {"tools": [COUNT], "tool_choice": {"type": "function", "function": {"name": "count"}}},
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": DIGIT}}},
+    ],
+)
+def test_a_reply_is_held_to_the_request_and_trained_under_the_same_limits(wanted):
+    async def agent(task, base_url):
+        message = say(base_url, [user(task.query)], **wanted)
+        calls = message.get("tool_calls")
+        return json.loads(calls[0]["function"]["arguments"] if calls else message["content"])["n"]
+
+    rl = trainer(agent=agent)
+    episodes = rl.rollouts.play(rl.policy, rl.rollouts.sources[""].tasks[:16], Sampling(60, 1.0))
+    assert len(answers := {e.env.final_response for e in episodes}) > 1 and answers <= set("123")
+    seat = episodes[0].trajectories[0]
+    sampled = [p for p, acted in zip(seat.log_probs, seat.actions, strict=True) if acted]
+    forced = [p for p, allowed in zip(sampled, seat.allowed, strict=True) if len(allowed) == 1]
+    assert len(forced) > len(sampled) / 2 and not any(forced)
+    episodes[0].rewards[-1] = 5.0
+    metrics = rl.learn([episodes])
+    assert metrics["sampler_gap"] < 1e-4 < metrics["grad_norm"]
+
+
+def test_sampling_ends_at_a_stop():
+    async def agent(task, base_url):
+        return say(base_url, [user("What is 7+8+5+9?")], stop=["SWER"])["content"]
+
+    episodes = play(trainer(agent=agent), 8)
+    assert any("SWER" in episode.trajectories[0].replies[0] for episode in episodes)
+    for episode in episodes:
+        (reply,) = episode.trajectories[0].replies
+        read, _, unread = reply.partition("SWER")
+        assert read == episode.env.final_response and len(unread) < 3
+
+
+def test_only_the_reply_that_a_retrying_client_saw_is_trained(monkeypatch):
+    async def agent(task, base_url):
+        body = {"messages": [user(task.query)]}
+        with pytest.raises(httpx2.TimeoutException):
+            HTTP.post(f"{base_url}/chat/completions", json=body, timeout=0.5)
+        gave_up.set()
+        return say(base_url, body["messages"])["content"]
+
+    gave_up, generate = threading.Event(), LocalEngine.generate
+    monkeypatch.setattr(LocalEngine, "generate", lambda *given: gave_up.wait() and generate(*given))
+    (episode,) = play(trainer(agent=agent))
+    assert [seat.replies for seat in episode.trajectories] == [[episode.env.final_response]]
+
+
+def test_judges_read_the_task_and_what_was_returned():
+    async def agent(task, base_url):
+        say(base_url, [user(task.query)])
+        say(base_url, [user("Name this chat.")])
+        return "Mine."
+
+    read = []
+
+    def reward(prompts, completions, **_):
+        read.append(str(completions))
+        return [0.0]
+
+    play(trainer(agent=agent, reward=reward))
+    assert "Mine." in read[0]
+
+
+def test_an_agent_with_no_return_is_refused():
+    async def agent(task, base_url):
+        say(base_url, [user(task.query)])
+
+    with pytest.raises(UserError, match="must return"):
+        trainer(agent=agent)
+
+
+def test_the_local_address_bypasses_a_proxy(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"http_proxy": "http://127.0.0.1:9", "no_proxy": "intranet"})
+    agent_process.prepare_variables()
+    assert os.environ["no_proxy"] == "intranet,127.0.0.1"
 
 
 def test_an_agent_that_always_fails_is_named(tmp_path):
     (file := tmp_path / "agent.py").write_text(
-        "async def run(task, base_url):\n    1 / 0", encoding="utf-8"
+        "async def run(task, base_url):\n    return 1 / 0", encoding="utf-8"
     )
     with pytest.raises(UserError, match=r"agent\.py, line 2: ZeroDivisionError"):
         train("calculator", {"agent": file, "eval.limit": 2}, out=tmp_path / "run", quiet=True)

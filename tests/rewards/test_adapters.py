@@ -1,11 +1,16 @@
 """Rewards and environments that were written for TRL and verl. These need neither package."""
 
+import sqlite3
 from pathlib import Path
 
 import pytest
 
+from agentrl_lab.data import Task
+from agentrl_lab.envs import EnvSettings, Reply
 from agentrl_lab.errors import UserError
+from agentrl_lab.tools import ToolCall
 from agentrl_lab.train import train
+from agentrl_lab.utils.event_loop import wait_for_all
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "ecosystem"
 SHORT = {"steps": 2, "eval.limit": 4, "rollout.prompts": 3}
@@ -36,6 +41,38 @@ def test_trls_environment_trains(tmp_path):
     environment, completion = next(pair for pair in seen if len(pair[1]) == 3)
     assert completion[0]["tool_calls"][0]["function"]["name"] == "calculator"
     assert completion[1] == {"role": "tool", "content": environment._result}
+
+
+def test_trls_environment_may_hold_a_connection_and_its_results_are_whole(tmp_path):
+    class Database:
+        def reset(self, **row):
+            self.connection = sqlite3.connect(":memory:")
+
+        def calculator(self, expression: str) -> str:
+            """Ask the database."""
+            return self.connection.execute("select hex(zeroblob(1500))").fetchone()[0]
+
+    def result(**keys):
+        env = EnvSettings(env=Database, **keys).build_envs()(Task("Hi", ""))
+        call = Reply(str(ToolCall("calculator", {"expression": "1"})), 1)
+        wait_for_all([env.reset()])
+        (turn,) = wait_for_all([env.step({"assistant": call})])
+        env.trl_environment.connection.close()
+        return turn.ask["assistant"][0]["content"]
+
+    assert result() == "0" * 3000 and "first 100 of 3000" in result(tools={"max_chars": 100})
+
+
+def test_trls_none_is_no_verdict_and_it_is_told_the_step(tmp_path):
+    steps = set()
+
+    def reward(completion_ids, trainer_state, **kwargs):
+        steps.add((trainer_state.global_step, trainer_state.max_steps))
+        return [None if n % 4 == 3 else 1.0 for n in range(len(completion_ids))]
+
+    run = short_run(tmp_path, "rlvr", {"reward": reward})
+    assert all((row["reward"], row["dropped"]) == (1, 0.25) for row in run.metrics)
+    assert steps >= {(step, len(run.metrics)) for step in range(len(run.metrics) + 1)}
 
 
 def test_trls_reset_adds_to_the_prompt(tmp_path):
@@ -77,7 +114,8 @@ def test_verl_gets_its_own_columns(tmp_path):
     row = {"data_source": "quiz", "reward_model": {"ground_truth": [1, 2]}, "extra_info": {"k": 1}}
     rows = [row | {"prompt": [{"role": "user", "content": f"Q{n}"}]} for n in range(20)]
     run = short_run(tmp_path, "rlvr", {"reward": compute_score, "data.train": rows})
-    assert calls[0] == ("quiz", [1, 2], {"k": 1}) and run.metrics[0]["acc"] == 1
+    info = {"k": 1, "num_turns": 2, "rollout_reward_scores": {}}
+    assert calls[0] == ("quiz", [1, 2], info) and run.metrics[0]["acc"] == 1
 
 
 @pytest.mark.parametrize(

@@ -272,6 +272,7 @@ def test_the_container_example_on_a_stand_in(tmp_path, monkeypatch):
     docker.chmod(0o755)
     monkeypatch.setenv("SCRATCH", str(tmp_path))
     monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setattr("agentrl_lab.tools.definition.defined", {})  # it has a tool called python
     run = runpy.run_path(Path(__file__).parents[2] / "examples/container/container.py")["run"]
     assert failure("def f(x): print(1); return '$(x)'", "f(2) == '$(x)'", run) == ""
     assert failure("def f(x): return 1 / 0", "f(2) == 1", run).startswith("ZeroDivisionError")

@@ -13,7 +13,7 @@ Profile = Literal["hybrid", "cluster", "async"]
 Flags = dict[str, Any]
 
 NO_CLIP = 10**9
-PROMPT_ALLOWANCE = 64  # tokens, for turning a micro-batch's size in tokens into rows
+PROMPT_ALLOWANCE = 64  # tokens that are read in a turn, for sizing a micro-batch in rows
 
 # Settings that become flags here.
 EXPRESSED = CARRIED | {
@@ -22,7 +22,6 @@ EXPRESSED = CARRIED | {
 }
 REASONS = {
     "optim.name": "its Muon scales updates in another way",
-    "lora.rank": "it cannot send adapters to vLLM",
     "rollout.staleness": "it overlaps sampling and training under --profile async",
     "selection.method": "its filter has another rule, and no bound on resampling",
     "overlong.limit": "it counts up to rollout.max_new_tokens",
@@ -130,7 +129,9 @@ def placement_flags(config: RLConfig, nodes: int, gpus: int) -> Flags:
             f"An update's {update} episodes (rollout.prompts × rollout.samples / algo.minibatches) "
             f"cannot be shared equally among {nodes * gpus} training GPUs."
         )
-    fit = max(1, config.optim.micro_batch_tokens // (rollout.max_new_tokens + PROMPT_ALLOWANCE))
+    turns = 1 if config.is_one_turn else rollout.max_turns
+    episode = min(turns * (rollout.max_new_tokens + PROMPT_ALLOWANCE), rollout.max_context)
+    fit = max(1, config.optim.micro_batch_tokens // episode)
     micro = max(size for size in range(1, fit + 1) if rows % size == 0)
     flags: Flags = {"train.micro_batch_size": micro, "rollout.micro_batch_size": micro}
     for role in ("actor", "ref", "critic", "reward"):
@@ -148,6 +149,8 @@ def profile_flags(config: RLConfig, profile: Profile, nodes: int, gpus: int) -> 
         "actor.gradient_checkpointing_enable": True,
         "train.colocate_all": True,
         "vllm.tensor_parallel_size": 1,
+        # Otherwise each turn reads the whole episode again.
+        "vllm.enable_prefix_caching": not config.is_one_turn,
     }
     if profile == "async":
         if gpus < 2:

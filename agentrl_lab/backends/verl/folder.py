@@ -15,21 +15,24 @@ from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.utils.files import write_json, write_text
 
 TEMPLATES = Path(__file__).with_name("templates")
+CPUS_EACH, CPUS_BESIDE = 3, 3  # that verl reserves in Ray: for each device, and for the rest
 
 
 def write_verl_folder(
     config: RLConfig,
     data: Data,
     out: Path,
-    nodes: int,
-    gpus: int,
+    nodes: int | None,
+    gpus: int | None,
     copy_model: bool = False,
 ) -> None:
     if config.spec.several_seats:
         raise UserError(f"env={config.env} has several seats. verl pays only one.")
     translate.refuse_the_inexpressible(config)
+    own_gpus = gpus or 1
+    nodes, gpus = translate.cluster_size(config, nodes, gpus)
     scripts = {
-        "gpu": translate.placement_overrides(config, 1, 1),
+        "gpu": translate.placement_overrides(config, 1, own_gpus),
         "cluster": translate.placement_overrides(config, nodes, gpus),
         "npu": translate.placement_overrides(config, 1, gpus, npu=True),
     }
@@ -50,12 +53,15 @@ def write_verl_folder(
             _write_parquet(folder / f"{name}.parquet", rows, config.system_prompt)
         manifest = {"format": FORMAT, "version": VERSION, "task": task, "overrides": overrides}
         write_json(folder / "verl.json", manifest)
+        facts = {"version": VERSION, "nodes": nodes, "gpus": gpus, "own_gpus": own_gpus}
         for target, placement in scripts.items():
             lines = [*map(shlex.quote, translate.as_words(overrides | placement))]
-            script = bundle.render(TEMPLATES, "run.sh", lines=lines, target=target, version=VERSION)
+            cpus = CPUS_BESIDE + CPUS_EACH * placement["trainer.n_gpus_per_node"]
+            script = bundle.render(
+                TEMPLATES, "run.sh", lines=lines, target=target, cpus=cpus, **facts
+            )
             write_text(path := folder / f"run_{target}.sh", script)
             path.chmod(0o755)
-        facts = {"version": VERSION, "nodes": nodes, "gpus": gpus}
         write_text(folder / "README.md", bundle.render(TEMPLATES, "README.md", **facts))
 
 

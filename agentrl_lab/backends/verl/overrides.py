@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from agentrl_lab.backends.refusals import CARRIED, refuse, unexpressed
+from agentrl_lab.envs.context import ContextSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.names import names_a_model, parse_reward
 from agentrl_lab.rl.config import RLConfig
@@ -20,6 +21,8 @@ ESTIMATORS = {
     "group_norm": "grpo",
     "dr_grpo": "grpo",
 }
+EXPRESSED = CARRIED | {"algo.loss", "lora.rank", "lora.alpha"}
+EXPRESSED |= {f"context.{key}" for key in ContextSettings.model_fields}
 REASONS = {
     "algo.correction": "its corrections have other bounds. See its algorithm.rollout_correction",
     "selection.method": "its filter has another rule",
@@ -29,7 +32,7 @@ Overrides = dict[str, Any]
 
 
 def refuse_the_inexpressible(config: RLConfig) -> None:
-    algo, refused = config.algo, unexpressed(config, CARRIED | {"algo.loss"}, REASONS)
+    algo, refused = config.algo, unexpressed(config, EXPRESSED, REASONS)
     if any(map(names_a_model, parse_reward(config.reward))):
         refused["reward"] = "the export cannot pass a reward model on"
     if config.optim.schedule == "linear":
@@ -99,6 +102,13 @@ def algorithm_overrides(config: RLConfig, context: int, model: str) -> Overrides
         f"{ROLLOUT}.val_kwargs.n": config.eval.samples,
         f"{ROLLOUT}.agent.num_workers": math.gcd(8, rollout.prompts),
     }
+    if lora := config.lora:
+        overrides |= {
+            "actor_rollout_ref.model.lora_rank": lora.rank,
+            "actor_rollout_ref.model.lora_alpha": lora.alpha or 2 * lora.rank,
+            "actor_rollout_ref.model.target_modules": "all-linear",
+            f"{ROLLOUT}.load_format": "safetensors",  # only the adapters are sent to vLLM
+        }
     rates = {ACTOR: optim.lr}
     if algo.chosen_estimator.has_critic:
         rates["critic"] = config.chosen_critic_lr
@@ -113,9 +123,19 @@ def algorithm_overrides(config: RLConfig, context: int, model: str) -> Overrides
     return overrides
 
 
+def cluster_size(config: RLConfig, nodes: int | None, gpus: int | None) -> tuple[int, int]:
+    """Two nodes of eight, or as near as shares an update equally. GPUs alone mean one machine."""
+    update = _update_size(config)
+    nodes = nodes or (1 if gpus or update % 16 else 2)
+    return nodes, gpus or math.gcd(8, update // nodes or 1)
+
+
+def _update_size(config: RLConfig) -> int:
+    return config.rollout.prompts * config.rollout.samples // config.algo.minibatches
+
+
 def placement_overrides(config: RLConfig, nodes: int, devices: int, npu: bool = False) -> Overrides:
-    update = config.rollout.prompts * config.rollout.samples // config.algo.minibatches
-    if update % (nodes * devices):
+    if (update := _update_size(config)) % (nodes * devices):
         raise UserError(
             f"An update's {update} episodes (rollout.prompts × rollout.samples / algo.minibatches) "
             f"cannot be shared equally among {nodes * devices} devices. Change --nodes or --gpus."
@@ -123,6 +143,8 @@ def placement_overrides(config: RLConfig, nodes: int, devices: int, npu: bool = 
     overrides: Overrides = {
         "trainer.nnodes": nodes,
         "trainer.n_gpus_per_node": devices,
+        # Each holds one of Ray's CPUs. With the usual eight, a small machine would wait for ever.
+        "transfer_queue.backend.SimpleStorage.num_data_storage_units": nodes,
         f"{ROLLOUT}.tensor_model_parallel_size": 1,
         # With no other device to share it with, Adam's state is most of what training holds.
         f"{ACTOR}.fsdp_config.optimizer_offload": nodes * devices == 1,

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from agentrl_lab.lm.batch import Batch, micro_batches
+from agentrl_lab.lm.choices import Allowed
 from agentrl_lab.lm.fast.attention import TreeAttention
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.lean import Lean
@@ -109,7 +110,7 @@ def packed_hidden(
 
 
 def packed_logits(
-    model: Any, ids: Tensor, attention: Tensor, actions: Tensor, allowed: Sequence[Sequence[int]]
+    model: Any, ids: Tensor, attention: Tensor, actions: Tensor, allowed: Sequence[Allowed]
 ) -> tuple[Tensor, list[int], list[int]]:
     """The logits of each distinct action: one token, chosen in one context among the same tokens.
 
@@ -119,7 +120,8 @@ def packed_logits(
     """
     lean = Lean(model)
     hidden, contexts = packed_hidden(lean, ids[:, :-1], attention[:, :-1], actions[:, 1:])
-    limits = map(tuple, allowed or [()] * len(contexts))
+    limits = [each if isinstance(each, bytes) else tuple(each) for each in allowed]
+    limits = limits or [()] * len(contexts)
     firsts, rows = distinct(list(zip(contexts, ids[actions].tolist(), limits, strict=True)))
     needed = torch.tensor([contexts[action] for action in firsts], device=lean.device)
     return lean.logits(hidden.index_select(0, needed)), firsts, rows

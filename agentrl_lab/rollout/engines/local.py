@@ -38,7 +38,7 @@ class LocalEngine:
         rows = list(range(len(requests)))
         alike = [rows]
         # A choice takes a token or two, so the cost is in reading, and padding would double it.
-        if all(request.choices for request in requests):
+        if all(request.is_a_choice for request in requests):
             alike = micro_batches([request.n_unread + SLACK for request in requests], 2**31)
         for rows in alike:
             for start in range(0, len(rows), self.batch_size):

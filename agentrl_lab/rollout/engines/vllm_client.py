@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import save_file
 
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.choices import as_list
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.lm.weights import Weights
 from agentrl_lab.rollout.engines.offline import LOOPBACK_ONLY, VLLM_ON_CPU
@@ -71,6 +72,9 @@ class VllmEngine:
                 for token, log_prob in written:
                     reply.add([token], log_prob, stop_ids)
             writing = [(request, reply) for request, reply in writing if request.choices]
+        for request, reply in zip(requests, replies, strict=True):
+            if request.stops:
+                reply.end_at(request.stops)
         return replies
 
     def close(self) -> None:
@@ -96,7 +100,8 @@ def _needs_more(
 ) -> bool:
     """Also writes the tokens that all the legal replies share."""
     if request.choices:
-        reply.add(request.choices.forced(reply.tokens), 0.0, stop_ids)
+        room = sampling.max_new_tokens - len(reply.tokens)
+        reply.add(request.choices.forced(reply.tokens)[:room], 0.0, stop_ids)
     return not reply.finished and len(reply.tokens) < sampling.max_new_tokens
 
 
@@ -105,7 +110,7 @@ def _job(
 ) -> tuple[list[int], dict[str, Any]]:
     return [*request.tokens, *reply.tokens], {
         "max_tokens": 1 if request.choices else sampling.max_new_tokens,
-        "allowed_token_ids": request.choices.allowed(reply.tokens) if request.choices else None,
+        "allowed_token_ids": request.choices and as_list(request.choices.allowed(reply.tokens)),
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
         "stop_token_ids": sorted(stop_ids),
