@@ -13,6 +13,8 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.lora import add_adapters, join_adapters, save_merged
 from agentrl_lab.lm.origin import Origin
+from agentrl_lab.lm.tool_text import template_with_tools
+from agentrl_lab.utils.files import write_text
 
 # A config.json may name a kernel on the hub, which transformers would download and run.
 NO_CODE = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
@@ -79,6 +81,12 @@ class Pretrained:
 
 class Policy(Pretrained):
     """A causal language model: one that writes."""
+
+    def save(self, folder: str | Path) -> None:
+        super().save(folder)
+        own = self.chat.tokenizer.chat_template
+        if isinstance(own, str) and not self.chat.template.shows_tools:
+            write_text(Path(folder, "tools.jinja"), template_with_tools(own))
 
 
 class Reference:

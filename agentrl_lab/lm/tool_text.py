@@ -42,3 +42,41 @@ def results_as_user(messages: Sequence[Message]) -> list[Message]:
         else:
             chat += run
     return chat
+
+
+# The same two changes, as the start of a chat template, for servers that render chats themselves.
+_AS_JINJA = r"""
+{%- set new = namespace(chat=[], text="") -%}
+{%- for message in messages -%}
+  {%- set new.text = message.content or "" -%}
+  {%- if message.role == "tool" -%}
+    {%- set new.text = "<tool_response>\n" + new.text + "\n</tool_response>" -%}
+    {%- if not loop.first and messages[loop.index0 - 1].role == "tool" -%}
+      {%- set new.text = new.chat[-1].content + "\n" + new.text -%}
+      {%- set new.chat = new.chat[:-1] -%}
+    {%- endif -%}
+  {%- endif -%}
+  {%- for call in message.tool_calls or [] -%}
+    {%- set given = call.function.arguments -%}
+    {%- set new.text = new.text + '<tool_call>{"name": "' + call.function.name + '", "arguments": '
+      + (given if given is string else given | tojson) + "}</tool_call>" -%}
+  {%- endfor -%}
+  {%- set role = "user" if message.role == "tool" else message.role -%}
+  {%- set new.chat = new.chat + [{"role": role, "content": new.text}] -%}
+{%- endfor -%}
+{%- if tools -%}
+  {%- set has_system = new.chat[0].role == "system" -%}
+  {%- set new.text = (new.chat[0].content + "\n\n" if has_system else "") + BEFORE -%}
+  {%- for tool in tools -%}{%- set new.text = new.text + (tool | tojson) + "\n" -%}{%- endfor -%}
+  {%- set rest = new.chat[1:] if has_system else new.chat -%}
+  {%- set new.chat = [{"role": "system", "content": new.text + AFTER}] + rest -%}
+{%- endif -%}
+{%- set messages = new.chat -%}
+"""
+
+
+def template_with_tools(template: str) -> str:
+    """A chat template that knows no tools, made to show them as they are shown in training."""
+    before, _, after = describe_tools([{}]).partition("{}\n")
+    start = _AS_JINJA.replace("BEFORE", json.dumps(before)).replace("AFTER", json.dumps(after))
+    return start.strip() + template

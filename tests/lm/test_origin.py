@@ -4,7 +4,10 @@ import shutil
 import pytest
 import torch
 
+from agentrl_lab.data.values import as_chat
 from agentrl_lab.lm.loading import TINY, load_policy
+from agentrl_lab.lm.tool_text import results_as_user, with_tools_described
+from agentrl_lab.tools import calculator
 
 
 @pytest.fixture
@@ -43,3 +46,21 @@ def test_what_was_changed_is_saved_anew(source, tmp_path):
     saved = load_policy(str(tmp_path / "saved"))
     assert saved.model.config.vocab_size == policy.model.config.vocab_size
     assert "<new>" in saved.chat.tokenizer.get_vocab()
+
+
+def test_a_template_that_knows_no_tools_is_saved_with_one_that_shows_them_as_in_training(source):
+    plain = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    )
+    (source / "chat_template.jinja").write_text(plain, encoding="utf-8")
+    (policy := load_policy(str(source))).save(source / "saved")
+    template = (source / "saved" / "tools.jinja").read_text(encoding="utf-8")
+    call = {"function": {"name": "calculator", "arguments": {"expression": "一+1"}}}
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": [call, call]}]
+    chat += [{"role": "tool", "content": text} for text in "12"]
+    for messages in chat, [{"role": "system", "content": "Be brief."}, *chat]:
+        rendered = policy.chat.tokenizer.apply_chat_template(
+            messages, [calculator.schema], chat_template=template, tokenize=False
+        )
+        as_trained = results_as_user(with_tools_described(as_chat(messages), [calculator.schema]))
+        assert rendered == policy.chat.template.render(as_trained)
