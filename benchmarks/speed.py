@@ -3,6 +3,7 @@
     pip install -r requirements/bench.txt
     python benchmarks/speed.py grpo sft dpo svamp --gsm8k train.jsonl --svamp SVAMP.json
     python benchmarks/speed.py tiny-sft tiny-rlvr --against ../older-checkout
+    python benchmarks/speed.py calls search sft-calls sft-long turns --data DIR --against ../older
 
 Run it on an idle machine. Both sides use as many threads as torch does here by default.
 """
@@ -31,6 +32,16 @@ WORK = {
     "rlvr": ("grpo.py", None, 128, "Step of rlvr, tiny model, 8 × 8; TRL"),
     "rollouts": ("rollouts.py", None, 128, "64 calculator episodes; one at a time, no cache kept"),
     "cartpole": ("cartpole.py", None, 64, "PPO on CartPole-v1; Stable-Baselines3"),
+    **{
+        name: ("laptop.py", "data", 1024, f"Step of {title}; another checkout")
+        for name, title in {
+            "calls": "Granite with LoRA, 8 × 6 replies to one long prompt of tools",
+            "search": "Granite with all weights, searching XQuAD",
+            "sft-calls": "SFT of Granite with LoRA, 24 chats with that prompt",
+            "sft-long": "SFT of SmolLM2 with LoRA, one row of 3,000 tokens",
+            "turns": "SmolLM2, 8 × 6 episodes of eight new contexts",
+        }.items()
+    },
     **{
         f"tiny-{name}": ("tiny.py", "against", 128, f"Step of {name}, tiny model; another checkout")
         for name in ("pretrain", "sft", "rlvr", "werewolf")
@@ -80,6 +91,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--gsm8k", help="GSM8K's train.jsonl")
     parser.add_argument("--svamp", help="SVAMP.json")
+    parser.add_argument("--data", help="a folder with snips/ and xquad/")
     parser.add_argument("--against", help="another checkout of this project")
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
     parser.add_argument("--steps", type=int, default=3, help="of SmolLM2. The first is not timed.")
@@ -100,6 +112,8 @@ def main() -> None:
     for work in arguments.work:
         if (needed := WORK[work][1]) and not (options[needed] and Path(options[needed]).exists()):
             parser.error(f"{work} needs a path in --{needed}")
+        if WORK[work][0] == "laptop.py" and not arguments.against:
+            parser.error(f"{work} needs --against")
     for work in arguments.work:
         script, _, width, title = WORK[work]
         precision = choose_precision(arguments.precision, torch.device("cpu"), width)

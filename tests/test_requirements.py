@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
-OPTIONAL = {"ray", "vllm", "reasoning_gym", "websockets"}
+OPTIONAL = {"ray", "vllm", "verl", "reasoning_gym", "websockets"}
 OPTIONAL |= {"program", "remote", "tester", "wit_world"}  # within the sandbox
 
 

@@ -74,8 +74,8 @@ def unexpressed(
         refused["algo.estimator"] = "it cannot run an estimator of your own"
     if config.scoring.on_timeout == "drop":
         refused["scoring.on_timeout"] = "it cannot drop an episode. Set scoring.on_timeout=stop"
-    if config.precision == "float32":
-        refused["precision"] = "it trains in 16 bits. Set precision=bfloat16"
+    if config.precision in ("float32", "float16"):
+        refused["precision"] = "it trains in bfloat16. Set precision=bfloat16"
     if config.algo.log_kl and not config.algo.kl_coef:
         refused["algo.log_kl"] = "it keeps no reference without a penalty. Set algo.log_kl=false"
     return refused

@@ -139,7 +139,8 @@ class ModelConfig(RunConfig):
     """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
     precision: Wanted = "auto"
     """Of the matrix products. `auto` is `bfloat16` for a model at least 512 wide on hardware that
-    is fast at it, and otherwise `float32`. Weights that learn stay in float32."""
+    is fast at it, `float16` on other CUDA devices, and otherwise `float32`.
+    Weights that learn stay in float32."""
     template_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments for the policy's chat template, as in `template_args.enable_thinking=false`."""
     lora: Annotated[LoraSettings, Mark.TRAINING] = LoraSettings()
@@ -150,7 +151,7 @@ class ModelConfig(RunConfig):
     @field_validator("precision", mode="before")
     @classmethod
     def _short_names(cls, name: Any) -> Any:
-        return {"bf16": "bfloat16", "fp32": "float32"}.get(str(name), name)
+        return {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}.get(str(name), name)
 
     @field_validator("template_args")
     @classmethod

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.precision import PRECISION
 from agentrl_lab.rollout.trajectory import Episode
 
 MEND = "Lower the learning rate, or check the rewards and the loss."
@@ -25,6 +26,11 @@ class Trainer(ABC):
     def __init__(self, network: Any, optimizer: torch.optim.Optimizer, *models: nn.Module) -> None:
         self.network, self.optimizer, self.steps_done = network, optimizer, 0
         self.episodes: Sequence[Episode] = ()
+        # In float16 a small gradient would round to 0, so the loss is multiplied, and the gradient
+        # divided. A step that overflows is skipped, and lowers the factor.
+        is_half = any(getattr(m, PRECISION, "") == "float16" for n in models for m in n.modules())
+        device = optimizer.param_groups[0]["params"][0].device.type
+        self._scaler = torch.amp.GradScaler(device, 2.0**10, growth_interval=100, enabled=is_half)
         if not all(map(self._optimised, models)):
             raise UserError(
                 "The optimiser must have weights of each model that learns. Make it after add_lora "
@@ -39,13 +45,19 @@ class Trainer(ABC):
     def save(self, folder: Path) -> None:
         """Write the trained model."""
 
+    def backward(self, loss: Tensor) -> None:
+        self._scaler.scale(loss).backward()
+
     def apply_gradients(self, max_norm: float, *models: nn.Module) -> float:
         """Clip each model's gradient, step and clear. Returns the first one's length."""
+        self._scaler.unscale_(self.optimizer)
         norms = [nn.utils.clip_grad_norm_(self._optimised(model), max_norm) for model in models]
-        self.require_finite(sum(norms, torch.zeros(())))
-        self.optimizer.step()
+        if self._scaler.get_scale() <= 1:
+            self.require_finite(sum(norms, torch.zeros(())))
+        self._scaler.step(self.optimizer)
+        self._scaler.update()
         self.network.zero_grad()
-        return norms[0].item()
+        return norms[0].nan_to_num(0, 0).item()
 
     def require_finite(self, norm: Tensor) -> None:
         if not norm.isfinite():

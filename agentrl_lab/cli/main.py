@@ -40,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "rollouts": rollouts.rollouts,
     "doctor": runs.doctor,
     "check-env": runs.check_env,
+    "check-device": models.check_device,
     "play": play.play,
     "data": runs.data,
     "openrlhf-cpu": backends.openrlhf_cpu,

@@ -123,3 +123,18 @@ def _train_apart(config: "RunConfig", path: Path, mine: bool) -> None:
             raise
     if process.returncode:
         raise UserError(f"The run in {path} stopped. The same command goes on from there.")
+
+
+def check_device(
+    device: Annotated[str, typer.Option(help="Such as cuda:1, mps or cpu.")] = "auto",
+) -> None:
+    """Test an accelerator against the CPU, and print a table for a bug report. No download."""
+    from agentrl_lab.lm.loading import choose_device
+    from agentrl_lab.train.device_check import describe_machine, run_checks
+
+    print(f"{describe_machine(choose_device(device))}\n\n| Check | Result | Seen |\n|---|---|---|")
+    has_failed = False
+    for title, passed, seen in run_checks(device):
+        print(f"| {title} | {'passed' if passed else 'FAILED'} | {seen} |", flush=True)
+        has_failed |= not passed
+    raise typer.Exit(int(has_failed))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -60,3 +61,8 @@ def micro_batches(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
 def pad(rows: Sequence[Sequence[float]], device: torch.device) -> Tensor:
     """Stack rows of different lengths, filling the right with zeros."""
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(device)
+
+
+def to_device(numbers: Sequence[Any], device: torch.device) -> Tensor:
+    """The copy is queued behind the device's work, where a plain one would wait for that work."""
+    return torch.tensor(numbers).to(device, non_blocking=device.type == "cuda")

@@ -61,7 +61,8 @@ def restrict(logits: Tensor, allowed: Sequence[Allowed]) -> Tensor:
             kept[row] = _bits(tokens, kept.shape[1])
         else:
             kept[row, tokens or slice(None)] = True
-    return logits.masked_fill(~torch.from_numpy(kept).to(logits.device), FORBIDDEN)
+    lowest = max(FORBIDDEN, torch.finfo(logits.dtype).min)
+    return logits.masked_fill(~torch.from_numpy(kept).to(logits.device), lowest)
 
 
 def _bits(packed: bytes, count: int | None = None) -> np.ndarray:

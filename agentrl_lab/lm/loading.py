@@ -16,7 +16,7 @@ from agentrl_lab.lm.lora import BASE, CONFIG, merge_adapter
 from agentrl_lab.lm.memory import refuse_if_too_large, weight_sizes
 from agentrl_lab.lm.origin import Origin
 from agentrl_lab.lm.policy import NO_CODE, Policy
-from agentrl_lab.lm.precision import Wanted, choose_precision, set_precision
+from agentrl_lab.lm.precision import WIDE, Wanted, choose_precision, set_precision
 from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.settings import expand_home
@@ -93,10 +93,14 @@ def size_and_thinking(name: str) -> tuple[float, bool]:
     return float(billions[1]) if billions else 0.0, thinks
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str = "auto", width: int = WIDE) -> torch.device:
     """The named device, or for `auto` the machine's accelerator if it has one that works."""
+    # cuDNN's attention makes a plan for each new shape, and every decoded token brings one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     if name == "auto":
-        return _best_device()
+        best = _best_device()
+        # MPS also compiles for each shape, which a narrow model's little work never repays.
+        return torch.device("cpu") if best.type == "mps" and width < WIDE else best
     try:
         torch.zeros(1, device=name)
     except (RuntimeError, AssertionError) as error:
@@ -167,11 +171,12 @@ def load_pretrained(
     name: str, head: str, device: str, precision: Wanted, stored: Wanted, **options: Any
 ) -> tuple[Any, Chat, Origin]:
     """Load with `AutoModelFor<head>`. No code that comes with a model is ever run."""
-    source, adapter, chosen = locate(name), adapter_in(name), choose_device(device)
-    sizes, width = outline(name, head)
+    source, adapter, (sizes, width) = locate(name), adapter_in(name), outline(name, head)
+    chosen = choose_device(device, width)
     dtype = choose_precision(stored, chosen, width)
     needed = sum(sizes.values()) * getattr(torch, dtype).itemsize
-    refuse_if_too_large(f"Loading {name}", needed, chosen, SMALLER)
+    for place in chosen, torch.device("cpu"):  # the weights pass through main memory
+        refuse_if_too_large(f"Loading {name}", needed, place, SMALLER)
     with _loading(name) as transformers:
         model, found = getattr(transformers, f"AutoModelFor{head}").from_pretrained(
             source, dtype=dtype, weights_only=True, output_loading_info=True, **NO_CODE, **options

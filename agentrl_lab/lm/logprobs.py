@@ -11,7 +11,7 @@ from torch import Tensor
 
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.choices import Allowed, restrict
-from agentrl_lab.lm.fast.chunks import in_chunks
+from agentrl_lab.lm.fast.chunks import Logits, in_chunks, whole
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.packing import packed_logits
 from agentrl_lab.lm.precision import computing
@@ -96,7 +96,7 @@ class ActionLogits:
         actions: (rows, tokens) bool.
     """
 
-    logits: Tensor
+    logits: Logits
     tokens: Tensor
     rows: Tensor
     actions: Tensor
@@ -113,11 +113,22 @@ class ActionLogits:
         """Run the model. The arguments are those of `score_actions`."""
         tokens = ids[actions]
         if not (is_lean(model) and len(tokens)):
-            logits = restrict(plain_logits(model, ids, attention, actions), allowed)
-            return cls(logits, tokens, torch.arange(len(tokens), device=ids.device), actions)
+            plain = restrict(plain_logits(model, ids, attention, actions), allowed)
+            return cls(plain, tokens, torch.arange(len(tokens), device=ids.device), actions)
         logits, firsts, rows = packed_logits(model, ids, attention, actions, allowed)
-        logits = restrict(logits, [allowed[action] for action in firsts] if allowed else ())
         return cls(logits, tokens[firsts], torch.tensor(rows, device=ids.device), actions)
+
+    def of_actions(self) -> Tensor:
+        """(actions, vocabulary), in the order of `ids[actions]`."""
+        return whole(self.logits[self.rows])
+
+    @torch.no_grad()
+    def is_likeliest(self) -> Tensor:
+        """(actions,), 1 where the action is the token that greedy decoding would take."""
+        right = in_chunks(
+            lambda x, chosen: (x.argmax(-1) == chosen).float(), self.logits, self.tokens
+        )
+        return right[self.rows]
 
     def log_probs(self, temperature: float = 1.0) -> Tensor:
         """(rows, tokens), lined up with the ids, and 0 away from the actions."""
@@ -153,7 +164,7 @@ def score_actions(
         and logits (actions, vocabulary) in the order of `ids[actions]`, perhaps in bfloat16.
     """
     scored = ActionLogits.of(model, ids, attention, actions, allowed)
-    return scored.log_probs(temperature), scored.logits[scored.rows]
+    return scored.log_probs(temperature), scored.of_actions()
 
 
 def plain_logits(model: Any, ids: Tensor, attention: Tensor, actions: Tensor) -> Tensor:

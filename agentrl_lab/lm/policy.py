@@ -11,6 +11,7 @@ import torch
 
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
+from agentrl_lab.lm.fast.allocator import return_freed_memory
 from agentrl_lab.lm.lora import add_adapters, join_adapters, save_merged
 from agentrl_lab.lm.origin import Origin
 from agentrl_lab.lm.tool_text import template_with_tools
@@ -58,6 +59,7 @@ class Pretrained:
     def save(self, folder: str | Path) -> None:
         """Write a folder that plain `from_pretrained` loads. Adapters are also kept apart in it."""
         folder, origin, tokenizer = Path(folder), self.origin, self.chat.tokenizer
+        return_freed_memory()
         dtype = "float32" if self.adapters else str(self.model.dtype).removeprefix("torch.")
         config = origin.config_files(self.model, dtype) if origin else {}
         vocabulary = origin.tokenizer_files(tokenizer) if origin else {}

@@ -1,6 +1,7 @@
 """Mixed precision: matrix products in bfloat16, while the weights that learn stay in float32.
 
-bfloat16 keeps about three digits, so a weight stored in it would lose most small updates.
+bfloat16 keeps about three digits, so a weight stored in it would lose most small updates. A GPU
+without it, such as a T4, uses float16. That has a narrow range, so the trainer scales the loss.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -8,17 +9,26 @@ from typing import Any, Literal
 
 import torch
 
-Precision = Literal["float32", "bfloat16"]
-Wanted = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16", "float16"]
+Wanted = Literal["auto", "float32", "bfloat16", "float16"]
 
 # In a narrower model the products are too small to repay the conversions.
 WIDE = 512
+PRECISION = "agentrl_lab_precision"  # the attribute that holds a model's
 
 
 def choose_precision(wanted: Wanted, device: torch.device, width: int) -> Precision:
     if wanted != "auto":
         return wanted
-    return "bfloat16" if width >= WIDE and has_fast_bfloat16(device) else "float32"
+    if width < WIDE:
+        return "float32"
+    return (
+        "bfloat16"
+        if has_fast_bfloat16(device)
+        else "float16"
+        if device.type == "cuda"
+        else "float32"
+    )
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -37,11 +47,11 @@ def cpu_has(instructions: str) -> bool:
 
 def set_precision(model: Any, precision: Precision) -> None:
     # Kept on the trunk, so that it goes along into a copy or a critic.
-    model.base_model.agentrl_lab_precision = precision
+    setattr(model.base_model, PRECISION, precision)
 
 
 def precision_of(model: Any) -> Precision:
-    return getattr(model.base_model, "agentrl_lab_precision", "float32")
+    return getattr(model.base_model, PRECISION, "float32")
 
 
 def dtype_of(model: Any) -> torch.dtype:
@@ -50,6 +60,6 @@ def dtype_of(model: Any) -> torch.dtype:
 
 def computing(model: Any) -> AbstractContextManager[Any]:
     """Run a model's forward pass within this."""
-    if precision_of(model) == "bfloat16":
-        return torch.autocast(model.device.type, torch.bfloat16)
+    if precision_of(model) != "float32":
+        return torch.autocast(model.device.type, dtype_of(model))
     return nullcontext()

@@ -1,5 +1,6 @@
 """Sample replies to many prompts at once: token ids in, token ids out."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
 from agentrl_lab.lm.choices import ConstrainedChoices, Constraint, restrict
 from agentrl_lab.lm.fast.cache import KVCache
@@ -112,7 +114,9 @@ def choose_tokens(
         probs = top_p_filter(probs, top_p)
     # One random number a row. torch.multinomial draws one for every word in the vocabulary.
     cumulative = probs.cumsum(dim=-1)
-    luck = torch.rand(len(probs), 1, generator=generator).to(probs.device)
+    luck = torch.rand(len(probs), 1, generator=generator).to(
+        probs.device, non_blocking=probs.is_cuda
+    )
     draw = (1 - luck) * cumulative[:, -1:]
     return torch.searchsorted(cumulative, draw).squeeze(-1)
 
@@ -145,8 +149,13 @@ def sample(
         allowed = [r.choices.allowed(reply.tokens) if r.choices else [] for r, reply in writing]
         logits = restrict(decoder.logits, allowed)
         tokens = choose_tokens(logits, sampling.temperature, sampling.top_p, sampling.generator)
-        log_probs = token_log_probs(logits, tokens, sampling.temperature or 1.0).tolist()
-        chosen, going_on = tokens.tolist(), []
+        tokens = tokens.clamp(max=logits.shape[1] - 1)  # a NaN chooses none, and is reported below
+        scored = token_log_probs(logits, tokens, sampling.temperature or 1.0)
+        # In one read, since each waits for the device. float32 holds any id exactly.
+        numbers, log_probs = torch.stack([tokens.float(), scored]).tolist()
+        if math.isnan(sum(log_probs)):
+            raise UserError("The model's outputs are NaN. If it was training, lower optim.lr.")
+        chosen, going_on = [*map(int, numbers)], []
         for row, (request, reply) in enumerate(writing):
             reply.add([chosen[row]], log_probs[row], stop_ids)
             rest = request.choices.forced(reply.tokens) if request.choices else []

@@ -31,7 +31,7 @@ class SFTTrainer(OfflineTrainer):
         learned = labels != IGNORE
         learned[:, 0] = False  # nothing predicts the first token
         scored = ActionLogits.of(self.network, batch.ids, batch.attention, learned)
-        right = scored.logits.argmax(dim=-1)[scored.rows] == labels[learned]
+        right = scored.is_likeliest().bool()
         loss = packed_loss(sft_loss, scored.logits, scored.rows, labels[learned], n_tokens)
         if not torch.is_grad_enabled():
             by_row = torch.zeros_like(learned).masked_scatter(learned, right).sum(dim=1)

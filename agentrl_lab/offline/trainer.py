@@ -83,14 +83,14 @@ class OfflineTrainer(Trainer, Evaluator):
         for _, batch in self.batches(examples):
             shares = self.shares(batch, examples)
             if torch.is_grad_enabled():
-                shares["loss"].backward()
+                self.backward(shares["loss"])
             totals = {name: totals.get(name, 0.0) + share.item() for name, share in shares.items()}
         return totals
 
     def batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch]]:
         """Micro-batches, with their examples' numbers. A pair's rows are next to each other."""
-        sizes = [example.length * len(example.ids) for example in examples]
-        for part in micro_batches_for(self.network, sizes, self.micro_batch_tokens):
+        rows = [example.ids for example in examples]
+        for part in micro_batches_for(self.network, rows, self.micro_batch_tokens):
             ids = [row for number in part for row in examples[number].ids]
             actions = [row for number in part for row in examples[number].actions]
             yield part, Batch.of(ids, self.network.device, actions)

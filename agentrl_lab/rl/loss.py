@@ -170,5 +170,5 @@ class Teacher:
             teacher = batch.logits(
                 self.policy.model, at, replace(micro, ids=micro.ids.clamp(max=last))
             )
-        both = student.logits[student.rows], teacher.logits[teacher.rows]
+        both = student.of_actions(), teacher.of_actions()
         return distillation_losses(*both, micro.actions, batch.temperature)

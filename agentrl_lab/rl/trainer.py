@@ -117,11 +117,11 @@ class RLTrainer(Trainer):
                 losses = self.teacher.reward_weight * losses + divergences
                 metrics["teacher_kl"] = divergences[micro.actions]
             del logits  # the largest tensor by far, which the backward pass can now free
-            (losses * weights[at]).sum().backward()
+            self.backward((losses * weights[at]).sum())
             if self.critic and experience.old_values is not None:
                 values, old = self.critic(micro.ids, micro.attention), experience.old_values[at]
                 losses = clipped_value_loss(values, old, experience.returns[at], self.value_clip)
-                (losses * weights[at]).sum().backward()
+                self.backward((losses * weights[at]).sum())
                 metrics["value_loss"] = losses[micro.actions]
             totals.update({name: each.sum().item() for name, each in metrics.items()})
 

@@ -14,11 +14,14 @@ from agentrl_lab.api.chat import ChatRequest, Progress
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.choices import Allowed, Constraint
 from agentrl_lab.lm.fast.cache import KVCache
+from agentrl_lab.lm.fast.decoding import LONG_OPENING
+from agentrl_lab.lm.fast.packing import shared_length
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rollout.engines.local import LocalEngine
 
 TOKENS_PER_ROUND = 8
+REMEMBERED = 4096  # tokens of earlier conversations, beside the latest
 PIECE = 2**14  # characters
 COLDEST = 1e-4  # a lower temperature would overflow the logits, and counts as 0
 
@@ -52,6 +55,7 @@ class BatchedWriter:
         self.engine = LocalEngine(policy.model, policy.chat.stop_ids, batch_size)
         self._slots, self._busy = asyncio.Semaphore(batch_size), asyncio.Lock()
         self._waiting: list[_Job] = []
+        self._recent: list[tuple[list[int], KVCache]] = []  # the latest first
         self._rounds: set[asyncio.Task[None]] = set()
 
     async def __call__(self, key: str, request: ChatRequest) -> AsyncGenerator[Progress, None]:
@@ -64,7 +68,7 @@ class BatchedWriter:
         limit = min(wanted, context - len(prompt))
         temperature = 1.0 if request.temperature is None else request.temperature
         temperature *= temperature >= COLDEST
-        ids, cache = list[int](), KVCache()
+        ids, cache = list[int](), self._recall(prompt)
         async with self._slots:
             while True:
                 count = min(TOKENS_PER_ROUND, limit - len(ids))
@@ -73,12 +77,25 @@ class BatchedWriter:
                 part = await self._write(_Job(Request(prompt + ids, rest, cache), sampling))
                 ids = ids + part.tokens
                 whole = chat.reply(ids, may_call=bool(request.schemas), tools=request.schemas)
-                if (text := request.until_stop(whole)) != whole or part.finished:
-                    yield Progress(text, "stop", prompt, ids)
+                has_stopped = (text := request.until_stop(whole)) != whole or part.finished
+                if has_stopped or len(ids) >= limit:
+                    self._remember(prompt + ids, cache)
+                    yield Progress(text, "stop" if has_stopped else "length", prompt, ids)
                     return
-                yield Progress(text, "length" if len(ids) >= limit else None, prompt, ids)
-                if len(ids) >= limit:
-                    return
+                yield Progress(text, None, prompt, ids)
+
+    def _recall(self, prompt: list[int]) -> KVCache:
+        """What has been read of this prompt in an earlier request, as of a chat's last turn."""
+        counts = [shared_length(prompt[:-1], tokens) for tokens, _ in self._recent]
+        if max(counts, default=0) < LONG_OPENING:
+            return KVCache()
+        return self._recent[counts.index(max(counts))][1].first(max(counts))
+
+    def _remember(self, tokens: list[int], cache: KVCache) -> None:
+        others = [each for each in self._recent if tokens[: len(each[0])] != each[0]]
+        self._recent = [(tokens, cache), *others]
+        while sum(len(each) for each, _ in self._recent[1:]) > REMEMBERED:
+            self._recent.pop()
 
     def _prompt(self, request: ChatRequest) -> list[int]:
         """Tokenising holds up every other request, so a huge text is refused by its start."""

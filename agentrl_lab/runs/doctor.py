@@ -81,7 +81,7 @@ def failing_agent(chart: Chart) -> Finding | None:
         return None
     return Finding(
         "failing_agent",
-        "The agent keeps raising, and each such episode counts as a failure of the model's.",
+        "The agent keeps raising, and each such episode counts as a failure.",
         f"It raised in {errors:.0%} of episodes in the last steps.",
         "Read the errors with `agentrl-lab rollouts`. If no reply caused them, repair the agent.",
     )

@@ -113,7 +113,7 @@ def rl_trainer(config: RLConfig, policy: Policy, rollouts: Rollouts) -> RLTraine
         critic = _critic(config, policy, rollouts)
         learners.append((critic, config.chosen_critic_lr))
     if config.teacher:
-        model = load_policy(config.teacher.model, config.device, config.precision)
+        model = load_policy(config.teacher.model, str(policy.model.device), config.precision)
         teacher = Teacher(model, config.teacher.reward_weight)
     if algo.needs_reference:
         kl = KLPenalty(
@@ -273,7 +273,7 @@ def _critic(config: RLConfig, policy: Policy, rollouts: Rollouts) -> Critic:
     owners = (getattr(part.score, "__self__", None) for part in parts)
     judge = next((owner for owner in owners if isinstance(owner, RewardModel)), policy)
     is_alike = judge.chat.tokenizer.get_vocab() == policy.chat.tokenizer.get_vocab()
-    critic = Critic.of(judge if is_alike else policy)
+    critic = Critic.of(judge if is_alike else policy).to(policy.model.device)
     if config.lora:
         add_adapters(critic.trunk, config.lora.rank, config.lora.alpha)
     return critic

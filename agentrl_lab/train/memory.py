@@ -13,7 +13,7 @@ from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline, read_config
 from agentrl_lab.lm.memory import device_bytes, refuse_if_too_large
-from agentrl_lab.lm.precision import choose_precision
+from agentrl_lab.lm.precision import choose_precision, has_fast_bfloat16
 from agentrl_lab.offline.settings import DPOConfig, RewardConfig
 from agentrl_lab.rewards.names import names_a_model, parse_reward
 from agentrl_lab.rl.config import RLConfig
@@ -28,9 +28,10 @@ def check_fits(config: RunConfig) -> None:
         return
     device = choose_device(config.device)
     needed, advice = least_bytes(config, device), SMALLER
-    lighter = "lora.rank=8 precision=bfloat16"
+    half = "float16" if device.type == "cuda" and not has_fast_bfloat16(device) else "bfloat16"
+    lighter = f"lora.rank=8 precision={half}"
     lora = config.lora.model_copy(update={"rank": 8})
-    least = least_bytes(config.model_copy(update={"lora": lora, "precision": "bfloat16"}), device)
+    least = least_bytes(config.model_copy(update={"lora": lora, "precision": half}), device)
     if least < needed:
         advice = f"With {lighter} it needs {least / 1e9:.1f} GB. Or else: {SMALLER.lower()}"
     refuse_if_too_large(f"Training {config.model}", needed, device, advice)
@@ -98,7 +99,7 @@ def explaining_full_memory(config: RunConfig) -> Iterator[None]:
         knobs = " or ".join(f"{key} (now {now[key]})" for key in keys)
         advice = (
             f"Lower {knobs}, and add --resume. If that is not enough, start a new run with "
-            "lora.rank=8, precision=bfloat16, shorter texts or a smaller model."
+            "lora.rank=8, shorter texts or a smaller model."
         )
         raise UserError(f"Memory ran out. {advice if knobs else 'Lower envs.'}") from error
 

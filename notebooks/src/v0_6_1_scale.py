@@ -65,7 +65,7 @@ for write in (rereading, with_a_cache):
 torch.manual_seed(0)
 replies = sample(policy.model, prompts[:1] * 8, Sampling(56), policy.chat.stop_ids)
 group = [prompts[0] + reply.tokens for reply in replies]
-packed = sum(len(tree.ids) for tree in plant(group, hidden_size=128))
+packed = sum(len(tree.ids) for tree in plant(group))
 print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when packed")
 
 # %% [markdown]

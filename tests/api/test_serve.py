@@ -7,12 +7,14 @@ from contextlib import closing
 import httpx2
 import openai
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrl_lab.api.chat import ChatAnswer, ChatRequest, Progress
 from agentrl_lab.api.server import LARGEST_REQUEST, Server
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.fast import decoding
 from agentrl_lab.lm.sampling import Sampling, sample
 from agentrl_lab.rollout.batched_writer import BatchedWriter
 from agentrl_lab.tools import calculator
@@ -63,6 +65,28 @@ def test_a_stream_adds_up_to_the_whole_reply(ask):
     assert "".join(texts) == whole.choices[0].message.content
     assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason
     assert last.usage == whole.usage
+
+
+@pytest.mark.parametrize("on_the_fast_path", [True, False])
+def test_each_token_of_a_conversation_is_read_once(tiny, monkeypatch, on_the_fast_path):
+    monkeypatch.setattr(decoding, "is_lean", lambda model: on_the_fast_path)
+    read, embed = [], torch.nn.functional.embedding
+    monkeypatch.setattr(
+        torch.nn.functional,
+        "embedding",
+        lambda ids, *more, **options: read.append(ids.numel()) or embed(ids, *more, **options),
+    )
+    chat = [{"role": "system", "content": "Repeat: cat dog. " * 12}]
+    with closing(Server(BatchedWriter(tiny, 8, 40), "tiny")) as server:
+        for _ in range(3):
+            body = {"messages": (chat := chat + SUM), "temperature": 0, "return_token_ids": True}
+            response = httpx2.post(f"{server.address}/v1/chat/completions", json=body).json()
+            chat.append(response["choices"][0]["message"])
+    assert sum(read) == response["usage"]["total_tokens"] - 1
+    (alone,) = sample(
+        tiny.model, [response["prompt_token_ids"]], Sampling(40, 0), tiny.chat.stop_ids
+    )
+    assert response["choices"][0]["token_ids"] == alone.tokens
 
 
 def test_limits_and_stops(ask):

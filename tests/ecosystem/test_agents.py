@@ -8,8 +8,7 @@ import pytest
 
 from agentrl_lab.runs import Run
 
-HERE = Path(__file__).parent
-AGENTS = [*sorted((HERE / "agents").glob("*.py")), HERE.parents[1] / "examples/agents/sdk_agent.py"]
+AGENTS = sorted((Path(__file__).parents[2] / "examples" / "agents").glob("*.py"))
 # Differs between most replies, so that even a model that never solves a task has a gradient.
 REWARD = "def reward(attempt):\n    return sum(map(ord, str(attempt.replies))) % 7\n"
 pytestmark = [

@@ -18,7 +18,7 @@ from agentrl_lab.rollout.engines.local import LocalEngine
 SHAPE = {"hidden_size": 512, "intermediate_size": 512, "num_hidden_layers": 2, "vocab_size": 4096}
 SHAPE |= {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64}
 PROMPTS = [[3, 4, 5, 6, 7, 8], [9, 10]] * 3
-TOLERANCES = {"float32": 1e-4, "bfloat16": 0.04}
+TOLERANCES = {"float32": 1e-4, "bfloat16": 0.04, "float16": 0.01}
 
 
 def new_model(architecture, rank):

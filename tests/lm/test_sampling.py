@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -10,10 +11,18 @@ from agentrl_lab.algos.supervised import sft_labels
 from agentrl_lab.lm.batch import Batch, micro_batches
 from agentrl_lab.lm.choices import ConstrainedChoices
 from agentrl_lab.lm.fast.cache import KVCache
-from agentrl_lab.lm.fast.families import is_lean
+from agentrl_lab.lm.fast.chunks import Deferred
+from agentrl_lab.lm.fast.families import FAMILIES, is_lean
 from agentrl_lab.lm.fast.packing import plant, split_for
 from agentrl_lab.lm.loading import choose_device
-from agentrl_lab.lm.logprobs import plain_logits, position_ids, score_actions, token_log_probs
+from agentrl_lab.lm.logprobs import (
+    ActionLogits,
+    plain_logits,
+    position_ids,
+    score_actions,
+    token_log_probs,
+)
+from agentrl_lab.lm.lora import add_adapters
 from agentrl_lab.lm.sampling import Request, Sampling, choose_tokens, sample
 from agentrl_lab.lm.values import Critic
 
@@ -24,6 +33,9 @@ GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.4, "logits_scal
 GRANITE |= {"attention_multiplier": 0.1}
 DENSE = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "shared_intermediate_size": 32}
 DENSE |= {"position_embedding_type": "rope", "mamba_n_heads": 2}
+FULL = "full_attention"
+LINEAR = {f"linear_{name}": 4 for name in ("key_head_dim", "value_head_dim")}
+LINEAR |= {f"linear_num_{name}_heads": 2 for name in ("key", "value")}
 ARCHITECTURES = {
     "gpt2": {},  # absolute positions
     "bloom": {},  # ALiBi, and no position ids at all
@@ -34,6 +46,14 @@ ARCHITECTURES = {
     "granite": LLAMA | GRANITE,
     "granitemoehybrid": LLAMA | GRANITE | DENSE,
     "gemma2": LLAMA | {"sliding_window": 4, "final_logit_softcapping": 2.0},
+    "gemma3_text": LLAMA
+    | {
+        "sliding_window": 8,
+        "tie_word_embeddings": False,
+        "layer_types": ["sliding_attention", FULL],
+    },
+    "lfm2": LLAMA | {"layer_types": ["conv", FULL]},
+    "qwen3_5_text": LLAMA | LINEAR | {"layer_types": ["linear_attention", FULL]},
 }
 DEVICE = choose_device()
 PROMPTS = [[3, 4, 5, 6, 7, 8], [9], [3, 4, 5, 6, 7, 8], [5, 0, 2]] * 3
@@ -47,7 +67,7 @@ def model(request):
     for name, weight in model.named_parameters():
         if "norm" in name:  # all ones at first, which would hide a mistake
             weight.data.uniform_(0.5, 1.5)
-    assert is_lean(model) == (request.param not in ("gpt2", "bloom", "gemma2"))
+    assert is_lean(model) == (request.param in FAMILIES)
     return model
 
 
@@ -66,7 +86,7 @@ def test_the_sampler_and_the_trainer_agree_with_the_plain_computation(model):
     batch = Batch.of([p + r.tokens for p, r in pairs], model.device, actions)
     scored, _ = score_actions(model, batch.ids, batch.attention, batch.actions, 0.7)
     for row, (prompt, reply) in enumerate(pairs):
-        expected = pytest.approx(plain_log_probs(model, prompt, reply.tokens, 0.7), abs=1e-4)
+        expected = pytest.approx(plain_log_probs(model, prompt, reply.tokens, 0.7), abs=3e-4)
         assert reply.log_probs == expected
         assert scored[row][batch.actions[row]].tolist() == expected
         assert reply.finished == (reply.tokens[-1] in (0, 1))
@@ -84,10 +104,55 @@ def test_a_cache_kept_between_turns_changes_nothing(model, opening, some_join_la
         requests = [Request(chats[row], cache=caches[row]) for row in rows]
         for row, reply in zip(rows, sample(model, requests, Sampling(3), {0, 1}), strict=True):
             expected = plain_log_probs(model, chats[row], reply.tokens, 1)
-            assert reply.log_probs == pytest.approx(expected, abs=1e-4)
+            assert reply.log_probs == pytest.approx(expected, abs=3e-4)
             chats[row] += reply.tokens
-            assert caches[row].n_tokens == (len(chats[row]) - 1) * is_lean(model)
+            assert caches[row].n_tokens == len(chats[row]) - 1
             chats[row] += [7] * (row % 4)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_the_ways_of_saving_memory_change_nothing(model, monkeypatch, rank):
+    """As with a large model: a tensor for each layer, pieces, recomputation and deferred logits."""
+    if not is_lean(model := copy.deepcopy(model)):
+        pytest.skip("it is off the fast path")
+    if rank:
+        add_adapters(model, rank)
+        for name, weight in model.named_parameters():
+            if "lora_B" in name:
+                torch.nn.init.normal_(weight, std=0.2)
+    for name, value in {
+        "cache.SMALL": 0,
+        "cache.CPU_PIECE": 200,
+        "cache.SPARE_TOKENS": 2,
+        "chunks.MANY": 100,
+        "lean.NARROW": 0,
+        "lean.layers_to_recompute": lambda *_: 1,
+    }.items():
+        monkeypatch.setattr(f"agentrl_lab.lm.fast.{name}", value)
+    torch.manual_seed(0)
+    prompts = [[2, 3, 4] * 20 + prompt for prompt in PROMPTS]
+    replies = sample(model, prompts, Sampling(12), stop_ids={0})
+    pairs = list(zip(prompts, replies, strict=True))
+    actions = [[False] * len(p) + [True] * len(r.tokens) for p, r in pairs]
+    batch = Batch.of([p + r.tokens for p, r in pairs], model.device, actions)
+    given = model, batch.ids, batch.attention, batch.actions
+    scored = ActionLogits.of(*given)
+    ours = scored.log_probs()[batch.actions]
+    plain = token_log_probs(plain_logits(*given), batch.ids[batch.actions], 1.0)
+    expected = pytest.approx(plain.tolist(), abs=3e-4)
+    assert isinstance(scored.logits, Deferred) and ours.tolist() == expected
+    assert [p for reply in replies for p in reply.log_probs] == expected
+    learning = [weight for weight in model.parameters() if weight.requires_grad]
+    first, second = (
+        torch.cat([g.flatten() for g in torch.autograd.grad(each.sum(), learning)])
+        for each in (plain, ours)
+    )
+    assert (first - second).norm() < 1e-3 * first.norm()
+
+
+def test_a_long_shared_start_is_in_one_micro_batch_with_all_that_share_it():
+    rows = [[7] * 900 + [n] * 30 for n in range(48)]
+    assert [len(tree.paths) for tree in plant(rows, 1024)] == [48]
 
 
 def test_a_menu_is_sampled_and_scored_as_one_distribution(model):

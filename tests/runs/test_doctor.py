@@ -1,16 +1,34 @@
 """Each finding comes from a real run that is broken that way."""
 
+import httpx2
 import pytest
 
 from agentrl_lab.course.cases import CASES
 from agentrl_lab.course.clinic import Case
+from agentrl_lab.rewards import NoReward
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.doctor import CHECKS, diagnose
 from agentrl_lab.train import train
 
 BRIEF = {"steps": 4, "rollout.prompts": 4, "eval.limit": 4}
 HOT = {"steps": 12, "rollout.prompts": 4, "eval.limit": 4}
+
+
+async def fragile_agent(task, base_url):
+    body = {"messages": [{"role": "user", "content": task.query}]}
+    reply = httpx2.post(f"{base_url}/chat/completions", json=body, verify=False).json()
+    return int(reply["choices"][0]["message"]["content"])
+
+
+def absent_judge(attempt):
+    if attempt.n_tokens > 20:
+        raise NoReward("The judge is down.")
+    return 1.0
+
+
 BROKEN = {
+    "failing_agent": Case("rlvr", BRIEF | {"agent": fragile_agent, "rollout.samples": 2}),
+    "dropped_episodes": Case("rlvr", BRIEF | {"reward": absent_judge, "scoring.check": False}),
     "failing_tools": Case("calculator", BRIEF | {"tools.max_chars": 1}),
     "truncated": Case("rlvr", BRIEF | {"rollout.max_new_tokens": 24}),
     "sampler_gap": Case("rlvr", BRIEF, CASES["d"].code),
@@ -43,7 +61,7 @@ def test_a_broken_run_is_named_with_evidence(name, tmp_path, cli):
 @pytest.mark.parametrize("recipe", ["rlvr", "calculator"])
 def test_a_healthy_start_is_left_alone(recipe, tmp_path, cli):
     run = train(recipe, BRIEF, out=tmp_path, quiet=True)
-    assert cli("doctor", tmp_path) == (0, "None of the 8 checks found a problem.\n")
+    assert cli("doctor", tmp_path) == (0, "None of the 10 checks found a problem.\n")
     assert "What may be wrong" not in run.report.read_text(encoding="utf-8")
 
     (tmp_path / "summary.json").unlink()

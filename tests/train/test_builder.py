@@ -21,7 +21,8 @@ from tests.fake_cuda import FakeCuda
 )
 def test_limits_follow_the_model(model, keys, limit):
     config = load_config("rlvr", {"model": model} | keys)
-    assert (config.rollout.max_new_tokens, config.rollout.prompts) == (limit, 2)
+    prompts = 32 if "-8B" in model or "-3B" in model else 2
+    assert (config.rollout.max_new_tokens, config.rollout.prompts) == (limit, prompts)
 
 
 def test_a_folder_whose_template_thinks_gets_long_replies_or_a_warning(said, tmp_path, tiny):

@@ -198,10 +198,10 @@ def test_the_ablation_is_not_blamed_for_another_setting(capstone, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_lora_run_says_why_it_has_no_export(capstone, tmp_path):
-    code, output = capstone(tmp_path, "lora.rank=2")
+def test_a_run_says_why_it_has_no_export(capstone, tmp_path):
+    code, output = capstone(tmp_path, "lora.rank=2", "optim.freeze=mlp")
     assert code == 0
-    assert re.search("No OpenRLHF export was written.*lora.rank", output, re.DOTALL)
+    assert re.search("No OpenRLHF export was written.*optim.freeze", output, re.DOTALL)
     assert [stage["name"] for stage in Run(tmp_path).stages] == STAGES
     assert "rank: 2" in card_of(Run(tmp_path))
     assert not [*tmp_path.glob("openrlhf*"), *tmp_path.glob("*.partial")]

@@ -10,15 +10,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from agentrl_lab.errors import UserError
+from agentrl_lab.lm.batch import to_device
 from agentrl_lab.lm.fast.cache import InPlaceCache, KVCache
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.lean import NARROW, Lean
 from agentrl_lab.lm.fast.packing import distinct, shared_length
+from agentrl_lab.lm.fast.plain_rows import PlainRows
 from agentrl_lab.lm.fast.products import for_decoding
-from agentrl_lab.lm.logprobs import last_logits, position_ids
 from agentrl_lab.utils.threads import one_thread
 
 Texts = Sequence[Sequence[int]]
@@ -34,15 +33,14 @@ class Decoder:
         known = [cache or KVCache() for cache in caches]
         keys = [(cache.n_tokens, *text) for text, cache in zip(texts, known, strict=True)]
         firsts, self._rows = distinct(keys)
-        self._model: _LeanRows | _PlainRows = _PlainRows(model)
+        self._model: _LeanRows | PlainRows = PlainRows(model)
         if is_lean(model):
             self._model = _LeanRows(model, len(texts), expected_tokens)
         self._take(self._model.read([texts[n] for n in firsts], [known[n] for n in firsts]))
 
     def remember(self, text: int, cache: KVCache) -> None:
-        """Add what has been read of one text to its cache. Other models keep no caches."""
-        if isinstance(self._model, _LeanRows):
-            self._model.remember(self._rows[text], cache)
+        """Add what has been read of one text to its cache."""
+        self._model.remember(self._rows[text], cache)
 
     def extend(self, texts: Sequence[int], tokens: Sequence[int]) -> None:
         """Go on with these texts only, each longer by one token."""
@@ -50,12 +48,13 @@ class Decoder:
         order = _with_fewest_moves(list(dict.fromkeys(branches)))
         places = {branch: row for row, branch in enumerate(order)}
         self._rows = [places[branch] for branch in branches]
-        self._take(self._model.extend([row for row, _ in order], [token for _, token in order]))
+        sources, chosen = zip(*order, strict=True)
+        self._take(self._model.extend(sources, chosen, max_rows=len(texts)))
 
     def _take(self, logits: Tensor) -> None:
-        if logits.sum().isnan():
-            raise UserError("The model's outputs are NaN. If it was training, lower optim.lr.")
-        self.logits = logits.float().index_select(0, torch.tensor(self._rows, device=logits.device))
+        if self._rows != list(range(len(logits))):
+            logits = logits.index_select(0, to_device(self._rows, logits.device))
+        self.logits = logits.float()
 
 
 class _LeanRows:
@@ -71,15 +70,15 @@ class _LeanRows:
     @torch.inference_mode()
     def read(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor:
         opening = self._opening(texts, caches)
-        self.cache = InPlaceCache(self.lean, opening, self.max_rows)
+        self.cache = InPlaceCache(self.lean, opening)
         known = [[part for part in cache.parts if part is not opening] for cache in caches]
-        return self.lean.logits(self.cache.read(texts, known))
+        return self.lean.logits(self.cache.read(texts, known, self.max_rows))
 
     @torch.inference_mode()
-    def extend(self, sources: Sequence[int], tokens: Sequence[int]) -> Tensor:
+    def extend(self, sources: Sequence[int], tokens: Sequence[int], max_rows: int) -> Tensor:
         self._copied.clear()
         with self._threads():
-            return self.lean.logits(self.cache.extend(sources, tokens))
+            return self.lean.logits(self.cache.extend(sources, tokens, max_rows))
 
     def remember(self, row: int, cache: KVCache) -> None:
         if not cache.parts and self.cache.opening is not None:
@@ -98,46 +97,9 @@ class _LeanRows:
         count = min(shared_length(texts[0], text[:-1]) for text in texts)
         if count < LONG_OPENING or self.max_rows == 1:
             return None
-        cache = InPlaceCache(self.lean, None, max_rows=1)
-        cache.read([texts[0][:count]], [[]])
+        cache = InPlaceCache(self.lean, None)
+        cache.read([texts[0][:count]], [[]], max_rows=1)
         return cache.latest(0, count)
-
-
-class _PlainRows:
-    """Any other model, through its own forward pass and its own cache."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.cache: Any = None
-
-    def read(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor:
-        # Padding goes on the left, so that every row's next token lands in the same column.
-        tensors = [torch.tensor(text, device=self.model.device) for text in texts]
-        ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side="left")
-        self.attention = (ids >= 0).long()
-        logits = self._run(ids.clamp(min=0))
-        if self.cache is None:
-            name = type(self.model).__name__
-            raise UserError(f"{name} keeps no KV cache, which the sampler needs.")
-        return logits
-
-    def extend(self, sources: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        rows, ids = torch.tensor([sources, tokens], device=self.model.device)
-        self.cache.reorder_cache(rows)
-        self.attention = torch.nn.functional.pad(self.attention[rows], (0, 1), value=1)
-        return self._run(ids[:, None])
-
-    def _run(self, ids: Tensor) -> Tensor:
-        logits, self.cache = last_logits(
-            self.model,
-            1,
-            input_ids=ids,
-            attention_mask=self.attention,
-            position_ids=position_ids(self.attention)[:, -ids.shape[1] :],
-            cache=self.cache,
-            use_cache=True,
-        )
-        return logits[:, 0]
 
 
 def _with_fewest_moves(branches: list[tuple[int, int]]) -> list[tuple[int, int]]:

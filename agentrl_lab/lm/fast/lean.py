@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
-from agentrl_lab.lm.fast.allocator import keep_freed_memory
+from agentrl_lab.lm.fast.allocator import keep_freed_memory, keep_only_small_blocks
 from agentrl_lab.lm.fast.families import FAMILIES
 from agentrl_lab.lm.fast.products import Product, as_usual
+from agentrl_lab.lm.fast.recomputation import layers_to_recompute, recomputed
 from agentrl_lab.lm.precision import computing, dtype_of
 
 Linear = Callable[[Tensor], Tensor]
@@ -57,13 +57,25 @@ class Lean:
         self._residual_factor = getattr(config, self.family.residual_factor, 1)
         self._logit_divisor = getattr(config, self.family.logit_divisor, 1)
 
+        self.n_layers, self.width = len(self.trunk.layers), config.hidden_size
+
         head, self._table = model.get_output_embeddings(), self.trunk.embed_tokens
-        self._head = self._linear(head) if head else None
         # Where the head shares the table, a sparse gradient is added into the head's dense one.
         # That saves making a second table, of zeros but for a few rows.
         tied = head is not None and head.weight is self._table.weight
         self._sparse = tied and self.device.type == "cpu" and config.vocab_size >= LARGE_VOCABULARY
-        self.layers = [self._layer(layer) for layer in self.trunk.layers]
+
+    @functools.cached_property
+    def _layers(self) -> list[Layer]:
+        return [self._layer(number) for number in range(self.n_layers)]
+
+    @functools.cached_property
+    def _head(self) -> Linear:
+        head = self.model.get_output_embeddings()
+        is_plain = type(head) is nn.Linear and head.bias is None and self.dtype == torch.float32
+        if self._sparse and is_plain and head.weight.requires_grad and torch.is_grad_enabled():
+            return lambda x: _TiedHead.apply(x, head.weight)
+        return self._linear(head)
 
     def rotations(self, n_positions: int) -> Tensor:
         """(positions, 2, 1, size): the cosines and signed sines that RoPE turns each one by."""
@@ -79,31 +91,45 @@ class Lean:
         """The last hidden states, (wanted, width), of these (tokens,) ids. None wants them all."""
         table, (cos, sin) = self._table, rotations.unbind(1)
         x = functional.embedding(ids, table.weight, table.padding_idx, sparse=self._sparse)
+        x = x.float() if x.dtype == torch.float16 else x  # a sum of layers could overflow that
         x = x if self._embedding_factor == 1 else x * self._embedding_factor
         n_turned, heads = self.heads + self.kv_heads, [self.heads, self.kv_heads]
-        with computing(self.model):  # for layers with adapters
-            for number, layer in enumerate(self.layers):
-                h = self._norm(x, layer.attention_norm)
-                qkv = _joined([each(h) for each in layer.qkv], dim=1).view(len(x), -1, self.size)
-                qk, values = qkv.split_with_sizes([n_turned, self.kv_heads], dim=1)
-                if layer.qk_norm is not None:
-                    qk = self._norm(qk, layer.qk_norm)
-                qk = (qk * cos).addcmul_(qk.roll(self.size // 2, dims=-1), sin)
-                queries, keys = qk.split_with_sizes(heads, dim=1)
-                mixed = attention(number, queries, keys, values)
-                if wanted is not None and layer is self.layers[-1]:
-                    x = x.index_select(0, wanted)  # from here on, no token is read by another
-                x = x.add(layer.out(mixed), alpha=self._residual_factor)
 
-                h = self._norm(x, layer.mlp_norm)
-                parts = [each(h) for each in layer.gate_up]
-                gate, up = parts if len(parts) == 2 else parts[0].chunk(2, dim=1)
-                x = x.add(layer.down(gate, up), alpha=self._residual_factor)
+        def through(layer: Layer, number: int, x: Tensor) -> Tensor:
+            h = self._norm(x, layer.attention_norm)
+            qkv = _joined([each(h) for each in layer.qkv], dim=1).view(len(x), -1, self.size)
+            qk, values = qkv.split_with_sizes([n_turned, self.kv_heads], dim=1)
+            if layer.qk_norm is not None:
+                qk = self._norm(qk, layer.qk_norm)
+            qk = (qk * cos).addcmul_(qk.roll(self.size // 2, dims=-1), sin)
+            queries, keys = qk.split_with_sizes(heads, dim=1)
+            mixed = attention(number, queries, keys, values)
+            if wanted is not None and number == self.n_layers - 1:
+                x = x.index_select(0, wanted)  # from here on, no token is read by another
+            x = x.add(layer.out(mixed), alpha=self._residual_factor)
+
+            h = self._norm(x, layer.mlp_norm)
+            parts = [each(h) for each in layer.gate_up]
+            gate, up = parts if len(parts) == 2 else parts[0].chunk(2, dim=1)
+            return x.add(layer.down(gate, up), alpha=self._residual_factor)
+
+        def forgetful(number: int, x: Tensor) -> Tensor:
+            return through(self._layer(number, is_recomputed=True), number, x)
+
+        learns = torch.is_grad_enabled()
+        n_recomputed = layers_to_recompute(self.model, len(ids)) if learns else 0
+        if n_recomputed:
+            keep_only_small_blocks()
+        with computing(self.model):  # for modules that are called as they are
+            for number in range(self.n_layers):
+                if number < n_recomputed:
+                    x = recomputed(forgetful, number, x)
+                else:
+                    x = through(self._layer(number) if learns else self._layers[number], number, x)
         return self._norm(x, self.trunk.norm.weight)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """In the precision that the model computes in."""
-        assert self._head
         with computing(self.model):
             return self._head(hidden if self._logit_divisor == 1 else hidden / self._logit_divisor)
 
@@ -112,7 +138,8 @@ class Lean:
         x = x if weight is None else x * weight
         return x if x.dtype == self.dtype else x.to(self.dtype)
 
-    def _layer(self, layer: Any) -> Layer:
+    def _layer(self, number: int, *, is_recomputed: bool = False) -> Layer:
+        layer = self.trunk.layers[number]
         attention, mlp = layer.self_attn, getattr(layer, self.family.mlp)
         qkv = [attention.q_proj, attention.k_proj, attention.v_proj]
         gate_up = [getattr(mlp, name) for name in self.family.gate_up]
@@ -125,21 +152,21 @@ class Lean:
             qk_norm,
             self._linear(attention.o_proj),
             *self._after_norm(layer.post_attention_layernorm.weight, [[m] for m in gate_up]),
-            self._gated(mlp),
+            self._gated(mlp, is_recomputed),
         )
 
-    def _gated(self, mlp: Any) -> Callable[[Tensor, Tensor], Tensor]:
+    def _gated(self, mlp: Any, is_recomputed: bool) -> Callable[[Tensor, Tensor], Tensor]:
         activation = (getattr(mlp, "act_fn", None) or mlp.activation).forward
         down = self._linear(module := getattr(mlp, self.family.down))
 
         def gated(gate: Tensor, up: Tensor) -> Tensor:
             return down(activation(gate) * up)
 
-        if self._narrow or down is module or not torch.is_grad_enabled():
+        if self._narrow or is_recomputed or down is module or not torch.is_grad_enabled():
             return gated
         # The backward pass computes the activation again, and stops before the matrix product.
         # That costs little, and saves a quarter of what a layer keeps.
-        return functools.partial(checkpoint, gated, use_reentrant=False, preserve_rng_state=False)
+        return functools.partial(recomputed, gated)
 
     def _after_norm(
         self, norm: Tensor, groups: Sequence[Sequence[Any]]
@@ -152,11 +179,39 @@ class Lean:
         return norm, [self._linear(module) for module in modules]
 
     def _linear(self, module: Any) -> Linear:
-        # Any other kind, such as one with a LoRA adapter, is called as it is.
-        return self._product(module.weight, module.bias) if type(module) is nn.Linear else module
+        if type(module) is nn.Linear:
+            return self._product(module.weight, module.bias)
+        if not _has_a_plain_adapter(module):
+            return module  # any other kind is called as it is
+        base = self._linear(module.base_layer)
+        if module.disable_adapters:
+            return base
+        down, up = (
+            each["default"].weight.to(self.dtype) for each in (module.lora_A, module.lora_B)
+        )
+        scale = module.scaling["default"]
+
+        def adapted(x: Tensor) -> Tensor:
+            y, low = base(x), x.to(self.dtype) @ down.T
+            return (
+                y.addmm(low, up.T, alpha=scale)
+                if y.requires_grad
+                else y.addmm_(low, up.T, alpha=scale)
+            )
+
+        return adapted
 
     def _product(self, weight: Tensor, bias: Tensor | None) -> Linear:
         return self._make(weight.to(self.dtype), None if bias is None else bias.to(self.dtype))
+
+
+def _has_a_plain_adapter(module: Any) -> bool:
+    """One LoRA adapter, as `add_lora` makes it."""
+    return (
+        list(getattr(module, "lora_A", ())) == ["default"]
+        and not (module.merged or module.lora_variant or module.training)
+        and module.lora_B["default"].bias is None
+    )
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:
@@ -168,6 +223,21 @@ def _normalise(x: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
     factor = eps.addcmul(length, length, value=1 / x.shape[-1]).rsqrt_()
     return x * factor, factor
+
+
+class _TiedHead(torch.autograd.Function):
+    """The usual gradient of its matrix is a view, to which autograd can add only in a copy."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return as_usual(weight, None)(x)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor]:
+        (x, weight), (gradient,) = ctx.saved_tensors, incoming
+        return gradient @ weight, gradient.T @ x
 
 
 class _Normalise(torch.autograd.Function):

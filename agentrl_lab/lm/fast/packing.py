@@ -19,8 +19,11 @@ from torch import Tensor
 from agentrl_lab.lm.batch import Batch, micro_batches
 from agentrl_lab.lm.choices import Allowed
 from agentrl_lab.lm.fast.attention import TreeAttention
+from agentrl_lab.lm.fast.chunks import Deferred, Logits
 from agentrl_lab.lm.fast.families import is_lean
 from agentrl_lab.lm.fast.lean import Lean
+
+LONG_START = 128  # tokens
 
 
 @dataclass
@@ -32,10 +35,8 @@ class Tree:
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
-def plant(
-    sequences: Sequence[Sequence[int]], hidden_size: int = 0, limit: int = 2**31
-) -> list[Tree]:
-    """Pack sequences into trees of up to `limit` tokens. `hidden_size` has no effect."""
+def plant(sequences: Sequence[Sequence[int]], limit: int = 2**31) -> list[Tree]:
+    """Pack sequences into trees of up to `limit` tokens, or more if they share a long start."""
     trees: list[Tree] = []
     previous: Sequence[int] = []
     path: list[int] = []
@@ -43,7 +44,9 @@ def plant(
     for number in sorted(range(len(sequences)), key=lambda number: list(sequences[number])):
         sequence = sequences[number]
         shared = shared_length(previous, sequence)
-        if not trees or len(trees[-1].ids) + len(sequence) - shared > limit:
+        # A new tree would read that start again, which pays only if the tree is several times it.
+        uncounted = 3 * shared if shared >= LONG_START else 0
+        if not trees or len(trees[-1].ids) + len(sequence) - shared - uncounted > limit:
             trees.append(Tree())
             shared = 0
         tree, size = trees[-1], len(trees[-1].ids)
@@ -65,19 +68,14 @@ def split_for(
         yield batch.take(rows[list(tree.paths)])
 
 
-def micro_batches_for(model: Any, sizes: Sequence[int], max_tokens: int) -> list[list[int]]:
-    """Like `micro_batches`, but lengths need not be alike where this model reads no padding."""
+def micro_batches_for(
+    model: Any, examples: Sequence[Sequence[Sequence[int]]], max_tokens: int
+) -> list[list[int]]:
+    """The same for examples of one or more rows, which stay together. Returns their numbers."""
     if not is_lean(model):
-        return micro_batches(sizes, max_tokens)
-    parts: list[list[int]] = []
-    room = 0
-    for number, size in enumerate(sizes):
-        if size > room:
-            parts.append([])
-            room = max_tokens
-        parts[-1].append(number)
-        room -= size
-    return parts
+        return micro_batches([max(map(len, rows)) * len(rows) for rows in examples], max_tokens)
+    each_once = [plant(rows)[0].ids for rows in examples]
+    return [list(tree.paths) for tree in plant(each_once, max_tokens)]
 
 
 def packed_hidden(
@@ -103,7 +101,7 @@ def packed_hidden(
         last = TreeAttention(kept, torch.from_numpy(ends), block, rotations)
 
     def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return (last if layer == len(lean.layers) - 1 else inner)(queries, keys, values, lean.scale)
+        return (last if layer == lean.n_layers - 1 else inner)(queries, keys, values, lean.scale)
 
     packed = torch.tensor(tree.ids, device=lean.device)
     return lean.hidden(packed, rotations, attend, kept.to(lean.device)), places.tolist()
@@ -111,7 +109,7 @@ def packed_hidden(
 
 def packed_logits(
     model: Any, ids: Tensor, attention: Tensor, actions: Tensor, allowed: Sequence[Allowed]
-) -> tuple[Tensor, list[int], list[int]]:
+) -> tuple[Logits, list[int], list[int]]:
     """The logits of each distinct action: one token, chosen in one context among the same tokens.
 
     Returns:
@@ -124,7 +122,9 @@ def packed_logits(
     limits = limits or [()] * len(contexts)
     firsts, rows = distinct(list(zip(contexts, ids[actions].tolist(), limits, strict=True)))
     needed = torch.tensor([contexts[action] for action in firsts], device=lean.device)
-    return lean.logits(hidden.index_select(0, needed)), firsts, rows
+    limited = [allowed[action] for action in firsts] if allowed else []
+    logits = Deferred(hidden.index_select(0, needed), lean.logits, limited, model.config.vocab_size)
+    return logits if logits.is_large else logits.whole(), firsts, rows
 
 
 def distinct(keys: Sequence[Any]) -> tuple[list[int], list[int]]:

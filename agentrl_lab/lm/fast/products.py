@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from agentrl_lab.lm.precision import WIDE, cpu_has, dtype_of, has_fast_bfloat16
 
@@ -19,7 +19,7 @@ Product = Callable[[Tensor, Tensor | None], Callable[[Tensor], Tensor]]
 
 REPAID_AFTER = 24  # tokens, for making tiles
 MOST_BYTES = 2**30  # since the tiles are a second copy of the weights
-FEW_ROWS, MANY_ROWS = 32, 128
+FEW_ROWS, MANY_ROWS = 4, 128
 
 
 def as_usual(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
@@ -85,7 +85,8 @@ def for_decoding(model: Any, n_tokens: int) -> Product:
     if dtype_of(model) == torch.float32:
         return _flipped
     pays = n_tokens >= REPAID_AFTER and 2 * model.num_parameters() <= MOST_BYTES
-    return _tiled if pays and has_fast_bfloat16(model.device) else as_usual
+    is_fast = dtype_of(model) == torch.bfloat16 and has_fast_bfloat16(model.device)
+    return _tiled if pays and is_fast else as_usual
 
 
 def _flipped(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
@@ -95,8 +96,9 @@ def _flipped(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     def layer(x: Tensor) -> Tensor:
         if len(x) >= MANY_ROWS:
             return usual(x)
-        x = x.contiguous()
-        y = (_onednn(weight, x, None) if len(x) < FEW_ROWS else weight @ x.T).T.contiguous()
+        # The kernel is quickest on whole registers of 16 numbers.
+        rows = pad(x, (0, 0, 0, -len(x) % 16)) if len(x) > FEW_ROWS else x.contiguous()
+        y = _onednn(weight, rows, None).T[: len(x)].contiguous()
         return y if bias is None else y + bias
 
     return layer

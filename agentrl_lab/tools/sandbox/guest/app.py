@@ -6,6 +6,7 @@ The build runs this file once and keeps a snapshot of the memory. Each interpret
 import asyncio
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import json
@@ -87,10 +88,13 @@ class EventLoop(asyncio.BaseEventLoop):
 
 time.sleep = sleep  # type: ignore[assignment]
 asyncio.new_event_loop = asyncio.events.new_event_loop = EventLoop
+# Each interpreter starts with a call of `seed()`, and fetching random bytes would take it 5 ms.
+random.seed = lambda a=0, version=2, seed=random.seed: seed(a, version)  # type: ignore[misc]
 sys.maxsize = 2**63 - 1  # programs use it as "larger than any number"
 sys.stdin, sys.stdout, sys.stderr = io.StringIO(), program.Discard(), program.Discard()
 sys.argv = ["program.py"]
 served = program.Program()
+gc.freeze()  # or each interpreter's first collection would walk the whole library
 
 
 def as_utf8(text: str) -> str:

@@ -1,3 +1,5 @@
+"""An agent on smolagents. It holds no training code."""
+
 from smolagents import OpenAIModel, ToolCallingAgent, tool
 
 from agentrl_lab.tools import calculator as calculate

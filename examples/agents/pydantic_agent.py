@@ -1,3 +1,5 @@
+"""An agent on pydantic-ai, with a typed answer. It holds no training code."""
+
 from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIResponsesModel

@@ -1,3 +1,5 @@
+"""An agent on LangChain. It holds no training code."""
+
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 

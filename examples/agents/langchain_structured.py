@@ -1,3 +1,5 @@
+"""An agent on LangChain, with a structured answer. It holds no training code."""
+
 from langchain_agent import solve
 from pydantic import BaseModel
 
