@@ -129,8 +129,9 @@ def _copied(cache: Any) -> Any:
     """It shares only the tensors."""
     own = copy.copy(cache)
     own.layers = [copy.copy(layer) for layer in cache.layers]
-    for fields in map(vars, own.layers):
-        fields |= {name: dict(value) for name, value in fields.items() if isinstance(value, dict)}
+    for layer in own.layers:
+        tables = {name: value for name, value in vars(layer).items() if isinstance(value, dict)}
+        vars(layer).update({name: dict(table) for name, table in tables.items()})
     return own
 
 
