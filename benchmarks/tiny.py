@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,14 +17,12 @@ JOB = json.loads(sys.argv[1])
 IS_OURS = JOB["side"] == "ours"
 sys.path.insert(0, str(Path(__file__).parents[1]) if IS_OURS else JOB["against"])
 
-import torch  # noqa: E402
 import yaml  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
-from agentrl_lab.train.builder import build  # noqa: E402
+from agentrl_lab.train import train  # noqa: E402
 from agentrl_lab.train.memory import MemoryGauge  # noqa: E402
 from agentrl_lab.train.pretrain import loop  # noqa: E402
-from agentrl_lab.train.resolve import load_config, resolve  # noqa: E402
 from agentrl_lab.utils.settings import flatten  # noqa: E402
 
 # For each work: its steps, its recipe, and settings that skip what is not timed.
@@ -42,19 +40,14 @@ WORK = {
 
 def recipe_ticks(work: str) -> list[float]:
     steps, recipe, keys = WORK[work]
-    keys |= {"seed": JOB["seed"], "device": "cpu", "eval.limit": 1}
-    if isinstance(recipe, Path):
-        given = yaml.safe_load(recipe.read_text(encoding="utf-8"))
-        sized = flatten(given.pop("tiny"))
-        config = resolve(flatten(given) | sized | keys)
-    else:
-        config = load_config(recipe, keys)
-    trainer, ticks = build(config)[0], []
-    torch.manual_seed(JOB["seed"])
-    for _ in range(1, steps + 2):
-        trainer.step()
-        ticks.append(time.perf_counter())
-    return ticks
+    keys |= {"seed": JOB["seed"], "device": "cpu", "eval.limit": 1, "steps": steps + 1}
+    with tempfile.TemporaryDirectory() as scratch:  # `train` is the same in every release
+        if isinstance(recipe, Path):
+            given = yaml.safe_load(recipe.read_text(encoding="utf-8"))
+            keys = flatten(given.pop("tiny")) | keys
+            (recipe := Path(scratch) / "recipe.yaml").write_text(yaml.dump(given), encoding="utf-8")
+        rows = train(recipe, keys, out=Path(scratch) / "run", quiet=True).metrics
+    return list(accumulate(row["seconds"] for row in rows))
 
 
 def pretraining_ticks() -> list[float]:
