@@ -63,9 +63,8 @@ class Seen:
 
     def holds(self, row: Any, hidden_state: bool) -> bool:
         if hidden_state and self.tasks:
-            return not self.tasks.isdisjoint(
-                [unfiled_key(row), task_key(row)]
-            )  # 1.0 stored the last
+            # Release 1.0 stored `task_key`, and its records must still be read.
+            return not self.tasks.isdisjoint([unfiled_key(row), task_key(row)])
         return prompt_key(row) in self.prompts
 
     def __or__(self, other: "Seen") -> "Seen":

@@ -21,13 +21,13 @@ from agentrl_lab.api.chat import ChatRequest, Progress
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs import agent_process
 from agentrl_lab.envs.histories import continuation
-from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn, dropped_turn
+from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn, dropped_turn, unseen_event
 from agentrl_lab.envs.registry import AGENT, EnvSettings, EnvSpec, register_family
 from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards.answers import grade_answer
 from agentrl_lab.utils.event_loop import from_background, in_thread, settled
-from agentrl_lab.utils.failures import causes
+from agentrl_lab.utils.failures import causes, type_names
 from agentrl_lab.utils.plugins import describe_users_failure, load_function
 
 Agent = Callable[[Task, str], Any]
@@ -112,7 +112,7 @@ class AgentEnv:
         if isinstance(event, Call):
             return self._question(event, earlier)
         turn, text = self._ending(event), "".join(self.printed)[-KEPT_CHARACTERS:].strip()
-        return replace(turn, log=[*[{"text": text, "seen_by": []}] * bool(text), *turn.log])
+        return replace(turn, log=[unseen_event(text), *turn.log]) if text else turn
 
     async def _next_event(self) -> Call | str | BaseException:
         """A client that times out and asks again gets the reply that it missed."""
@@ -148,9 +148,9 @@ class AgentEnv:
         """A reply that breaks the agent is a failure of the policy's, and is trained as one."""
         if isinstance(event, BaseException):
             cause = f"The agent failed: {describe_users_failure(event)}"
-            if not self.call or any(map(_is_from_outside, causes(event))):
+            if not self.call or _is_from_outside(event):
                 return dropped_turn(cause)
-            return Turn(scores={"agent_errors": 1.0}, log=[{"text": cause, "seen_by": []}])
+            return Turn(scores={"agent_errors": 1.0}, log=[unseen_event(cause)])
         if not self.call:
             return dropped_turn("The agent returned without calling the model at base_url.")
         self.final_response, truth = event, self.task.ground_truth
@@ -172,8 +172,8 @@ class Misuse(Exception):
 
 
 def _is_from_outside(error: BaseException) -> bool:
-    names = {kind.__name__ for kind in type(error).__mro__}
-    return bool(names & NOT_THE_POLICYS) or getattr(error, "errno", None) == errno.EMFILE
+    codes = [getattr(cause, "errno", None) for cause in causes(error)]
+    return bool(type_names(error) & NOT_THE_POLICYS) or errno.EMFILE in codes
 
 
 async def _write(key: str, request: ChatRequest) -> AsyncGenerator[Progress, None]:
@@ -219,6 +219,6 @@ register_family(
         pays=False,
         metric="accuracy",
         scores=("accuracy", "agent_errors"),
-        at_once=lambda config, wanted: min(wanted, agent_process.most_at_once() or wanted),
+        at_once=lambda config, wanted: agent_process.most_at_once(wanted),
     ),
 )

@@ -35,17 +35,17 @@ def _keep_system_proxies() -> None:
         os.environ.setdefault(f"{scheme}_proxy", address)
 
 
-def most_at_once() -> int | None:
+def most_at_once(wanted: int) -> int:
     """As many episodes as the limit on open files allows. macOS sets it to 256."""
     if sys.platform == "win32":
-        return None
+        return wanted
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < 4096:
         soft = 4096 if hard == resource.RLIM_INFINITY else min(4096, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return max(1, (soft - FILES_SPARE) // FILES_EACH) if soft > 0 else None
+    return min(wanted, max(1, (soft - FILES_SPARE) // FILES_EACH)) if soft > 0 else wanted
 
 
 def require_a_return(agent: Callable[..., Any]) -> None:

@@ -7,12 +7,12 @@ the outcome is paid. ReTool runs code to solve maths problems; here the code is 
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn
+from agentrl_lab.envs.protocol import MakeEnv, Reply, Turn, unseen_event
 from agentrl_lab.envs.registry import EnvSettings, register_env
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.exercise import exercise
@@ -82,7 +82,7 @@ class CodeEnv:
         program = tuple(find_program(reply, suite.names, suite.starter))
         failure = self.test(suite, program, suite.visible)
         if failure and self.n_attempts < settings.attempts:
-            return Turn({SEAT: [{"role": "user", "content": failure}]}, log=_unseen(failure))
+            return Turn({SEAT: [{"role": "user", "content": failure}]}, log=[unseen_event(failure)])
         visible = not failure
         correct = not (failure := failure or self.test(suite, program, suite.hidden))
         counted = correct if settings.paid_on == "hidden" else True
@@ -93,12 +93,7 @@ class CodeEnv:
             "mended_rate": correct and self.n_attempts > 1,
         }
         reward = code_reward(visible, counted, self.n_attempts, settings.retry_factor)
-        return Turn(reward=reward, scores=scores, log=_unseen(failure))
-
-
-def _unseen(failure: str) -> list[dict[str, Any]]:
-    """For whoever reads the episode."""
-    return [{"text": failure, "seen_by": []}] if failure else []
+        return Turn(reward=reward, scores=scores, log=[unseen_event(failure)] if failure else [])
 
 
 def code_envs(config: EnvSettings) -> MakeEnv:

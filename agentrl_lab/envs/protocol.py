@@ -62,9 +62,14 @@ class Turn:
     formats: Mapping[str, ReplyFormat] = field(default_factory=dict)
 
 
+def unseen_event(text: str) -> dict[str, Any]:
+    """An entry in the log for whoever reads the episode. No seat is told."""
+    return {"text": text, "seen_by": []}
+
+
 def dropped_turn(cause: str) -> Turn:
     """Drop the episode. The cause is logged, and no seat is told."""
-    return Turn(dropped=True, log=[{"text": cause, "seen_by": []}])
+    return Turn(dropped=True, log=[unseen_event(cause)])
 
 
 @runtime_checkable

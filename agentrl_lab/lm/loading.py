@@ -17,7 +17,7 @@ from agentrl_lab.lm.memory import refuse_if_too_large, weight_sizes
 from agentrl_lab.lm.origin import Origin
 from agentrl_lab.lm.policy import NO_CODE, Policy
 from agentrl_lab.lm.precision import WIDE, Wanted, choose_precision, set_precision
-from agentrl_lab.utils.failures import causes, is_full_disk, is_out_of_memory
+from agentrl_lab.utils.failures import is_full_disk, is_out_of_memory, type_names
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.settings import expand_home
 
@@ -215,7 +215,7 @@ def _loading(name: str) -> Iterator[Any]:
 
 def _explain(error: Exception, name: str) -> str:
     """The cause, and what to do. transformers wraps most errors, so the telling one is deeper."""
-    kinds = {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
+    kinds = type_names(error)
     cause = str(error).strip().partition("\n")[0]
     if is_out_of_memory(error):
         return f"memory ran out. Close other programs. {SMALLER}"

@@ -22,13 +22,9 @@ def choose_precision(wanted: Wanted, device: torch.device, width: int) -> Precis
         return wanted
     if width < WIDE:
         return "float32"
-    return (
-        "bfloat16"
-        if has_fast_bfloat16(device)
-        else "float16"
-        if device.type == "cuda"
-        else "float32"
-    )
+    if has_fast_bfloat16(device):
+        return "bfloat16"
+    return "float16" if device.type == "cuda" else "float32"
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

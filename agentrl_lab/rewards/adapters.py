@@ -123,8 +123,8 @@ def _arguments(function: Function) -> list[str]:
 
 def _after_prompt(attempt: Attempt) -> list[Message]:
     """From the model's first reply on."""
-    if attempt.returned_chat is not attempt.messages:
-        return attempt.returned_chat[-1:]
+    if (chat := attempt.returned_chat) is not attempt.messages:
+        return chat[-1:]
     places = [n for n, message in enumerate(attempt.messages) if message["role"] == "assistant"]
     return attempt.messages[places[-min(len(places), len(attempt.replies))] :]
 

@@ -61,9 +61,11 @@ class Attempt:
     @property
     def returned_chat(self) -> list[Message]:
         """The conversation for a judge to read. An agent's last one may be about something else."""
-        returned, last = self.final_response, [m["content"].strip() for m in self.messages[-1:]]
+        if (returned := self.final_response) is None:
+            return self.messages
+        last = [message["content"].strip() for message in self.messages[-1:]]
         has_task = any(self.task.query in message["content"] for message in self.messages)
-        if returned is None or (has_task and last == [returned.strip()]):
+        if has_task and last == [returned.strip()]:
             return self.messages
         asked: Message = {"role": "user", "content": self.task.query}
         return [*self.task.history, asked, {"role": "assistant", "content": returned}]

@@ -84,6 +84,10 @@ class RLConfig(EnvSettings, ModelConfig):
         return self.overlong.limit or self.rollout.max_new_tokens
 
     @property
+    def episodes_per_update(self) -> int:
+        return self.rollout.prompts * self.rollout.samples // self.algo.minibatches
+
+    @property
     def paid_reward(self) -> Code | None:
         """An environment that pays its own rewards is given more only if `reward` changed."""
         return None if self.spec.pays and self.reward == "answer" else self.reward

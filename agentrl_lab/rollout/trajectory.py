@@ -7,7 +7,7 @@ from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.protocol import HasResponse
+from agentrl_lab.envs.protocol import HasResponse, unseen_event
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.lm.choices import Allowed, Constraint
@@ -201,7 +201,7 @@ class Episode:
         """A total goes on the last turn. An episode that could not be scored is dropped."""
         if scored.failure is not None:
             self.end = "dropped"
-            self.log.append({"text": scored.failure, "seen_by": []})
+            self.log.append(unseen_event(scored.failure))
         for back in range(1, min(len(self.rewards), len(scored.rewards)) + 1):
             self.rewards[-back] += scored.rewards[-back]
         self.scores |= as_scores(scored.scores)

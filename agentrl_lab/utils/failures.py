@@ -20,6 +20,11 @@ def causes(error: BaseException | None) -> list[BaseException]:
     return chain
 
 
+def type_names(error: BaseException) -> set[str]:
+    """Of an error, its causes and their base classes. A name needs no import of its library."""
+    return {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
+
+
 def is_full_disk(error: BaseException) -> bool:
     """`torch.save` hides the system's error behind one of its own, so look at the causes too."""
     return any(

@@ -62,7 +62,7 @@ def algorithm_flags(config: RLConfig, context: int, version: Version) -> Flags:
         "rollout.max_new_tokens": rollout.max_new_tokens,
         "rollout.temperature": rollout.temperature,
         "rollout.top_p": rollout.top_p,
-        "train.batch_size": rollout.prompts * rollout.samples // algo.minibatches,
+        "train.batch_size": config.episodes_per_update,
         "train.max_epochs": algo.epochs,
         "reward.clip_range": [-NO_CLIP, NO_CLIP],
         "algo.advantage.estimator": algo.estimator,
@@ -122,7 +122,7 @@ def _correction_flags(algo: AlgoSettings, version: Version) -> Flags:
 def placement_flags(config: RLConfig, nodes: int, gpus: int) -> Flags:
     """Where the trained and frozen models run, and how many rows each GPU takes at once."""
     rollout = config.rollout
-    update = rollout.prompts * rollout.samples // config.algo.minibatches
+    update = config.episodes_per_update
     rows, uneven = divmod(update, nodes * gpus)
     if uneven:
         raise UserError(

@@ -125,17 +125,13 @@ def algorithm_overrides(config: RLConfig, context: int, model: str) -> Overrides
 
 def cluster_size(config: RLConfig, nodes: int | None, gpus: int | None) -> tuple[int, int]:
     """Two nodes of eight, or as near as shares an update equally. GPUs alone mean one machine."""
-    update = _update_size(config)
+    update = config.episodes_per_update
     nodes = nodes or (1 if gpus or update % 16 else 2)
     return nodes, gpus or math.gcd(8, update // nodes or 1)
 
 
-def _update_size(config: RLConfig) -> int:
-    return config.rollout.prompts * config.rollout.samples // config.algo.minibatches
-
-
 def placement_overrides(config: RLConfig, nodes: int, devices: int, npu: bool = False) -> Overrides:
-    if (update := _update_size(config)) % (nodes * devices):
+    if (update := config.episodes_per_update) % (nodes * devices):
         raise UserError(
             f"An update's {update} episodes (rollout.prompts × rollout.samples / algo.minibatches) "
             f"cannot be shared equally among {nodes * devices} devices. Change --nodes or --gpus."

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agentrl_lab.envs.protocol import Reply, Turn
+from agentrl_lab.envs.protocol import Reply, Turn, unseen_event
 from agentrl_lab.envs.speakers import SpeakerFailed
 from agentrl_lab.exercise import exercise
 from agentrl_lab.tasks.werewolf.game import Game
@@ -100,7 +100,7 @@ class WerewolfEnv:
         game, log = self.game, game_log(self.game)
         failed_side = side_of(game.roles[failed_seat]) if failed_seat else None
         if failed_seat:
-            log.append({"text": f"{failed_seat} ended the game. {cause}", "seen_by": []})
+            log.append(unseen_event(f"{failed_seat} ended the game. {cause}"))
         return self._pay(failed_side, log)
 
     def _pay(self, failed_side: str | None, log: list[dict[str, Any]]) -> Turn:
