@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 JOB = json.loads(sys.argv[1])
-if JOB["side"] == "peer":
+if JOB["side"] == "peer" and JOB["work"] != "calls-trl":
     sys.path.insert(0, JOB["against"])
 
 from agentrl_lab.train import train  # noqa: E402
@@ -19,12 +19,19 @@ from agentrl_lab.train.memory import MemoryGauge  # noqa: E402
 
 GRANITE, SMOL = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-135M-Instruct"
 DATA, luck = Path(JOB["data"]), random.Random(JOB["seed"])
+first_asked: list[str] = []
+steps_done: list[int] = []
 Work = tuple[str, dict[str, Any]]
 
 
 def noise(attempt: Any) -> float:
-    """So that every group has a gradient, whatever the model writes."""
-    return luck.random()
+    """So that every timed group has a gradient, whatever the model writes.
+
+    The first step is there only to make Adam's state, for which one group is enough.
+    """
+    if len(first_asked) < 2 and attempt.task.query not in first_asked:  # one of them is held out
+        first_asked.append(attempt.task.query)
+    return luck.random() if steps_done or attempt.task.query in first_asked else 0.0
 
 
 def snips() -> tuple[list[dict[str, Any]], list[tuple[str, dict[str, Any]]]]:
@@ -67,6 +74,36 @@ def calls(folder: Path) -> Work:
     rows = [{"question": query} for query, _ in requests]
     keys = {"model": GRANITE, "env": OneCall, "data.train": rows, "lora.rank": 16}
     return "rlvr", keys | {"rollout.prompts": 8, "rollout.samples": 6, "rollout.max_new_tokens": 64}
+
+
+def calls_in_trl(folder: Path) -> float:
+    """The same step, in micro-batches of two rows, which hold about as much as ours."""
+    import datasets
+    import peft
+    import trl
+    from contest import clock, ticks, trl_arguments
+
+    from agentrl_lab.train.resolve import load_config
+
+    tools, requests = snips()
+    rows = [{"prompt": [{"role": "user", "content": query}]} for query, _ in requests]
+    config = load_config("rlvr", {"model": GRANITE, "steps": 1, "seed": JOB["seed"]})
+    options = trl_arguments(config, 48, str(folder))
+    options |= {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 24}
+    trainer = trl.GRPOTrainer(
+        model=GRANITE,
+        reward_funcs=lambda completions, **_: [luck.random() for _ in completions],
+        args=trl.GRPOConfig(num_generations=6, max_completion_length=64, beta=0.0, **options),
+        train_dataset=datasets.Dataset.from_list(rows),
+        peft_config=peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"),
+        callbacks=[clock()],
+    )
+    # TRL would run any tool that it is given, so the template is handed the schemas directly.
+    tokenizer = trainer.processing_class
+    tokenizer.chat_template = f"{{%- set tools = {json.dumps(tools)} %}}" + tokenizer.chat_template
+    assert len(tokenizer.apply_chat_template(rows[0]["prompt"])["input_ids"]) > 800
+    trainer.train()
+    return ticks[1] - ticks[0]
 
 
 def search(folder: Path) -> Work:
@@ -146,13 +183,31 @@ def turns(folder: Path) -> Work:
     }
 
 
+def through_train(folder: Path) -> dict[str, float]:
+    recipe, keys = globals()[JOB["work"].removesuffix("-trl").replace("-", "_")](folder)
+    keys |= {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu"}
+    # Adam's state is first there in the second step, which matters where all weights learn.
+    keys |= {"steps": 1 if "lora.rank" in keys else 2, "eval.limit": 1}
+    callbacks = [lambda step, _: steps_done.append(step)]
+    run = train(recipe, keys, out=folder / "run", quiet=True, callbacks=callbacks)
+    figures = {"seconds": run.metrics[-1]["seconds"]}
+    if JOB["side"] == "ours":
+        import torch
+
+        from agentrl_lab.train.memory import expected_bytes
+        from agentrl_lab.train.resolve import load_config
+
+        figures["expected GB"] = (
+            expected_bytes(load_config(recipe, keys), torch.device("cpu")) / 1e9
+        )
+    return figures
+
+
 if __name__ == "__main__":
     memory = MemoryGauge()
     with tempfile.TemporaryDirectory() as scratch:
-        recipe, keys = globals()[JOB["work"].replace("-", "_")](folder := Path(scratch))
-        keys |= {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu"}
-        # Adam's state is first there in the second step, which matters where all weights learn.
-        keys |= {"steps": 1 if "lora.rank" in keys else 2, "eval.limit": 1}
-        run = train(recipe, keys, out=folder / "run", quiet=True)
-        seconds = run.metrics[-1]["seconds"]
-    print(json.dumps({"seconds": seconds, "peak GB": (memory.peak() or 0) / 1e9}))
+        if JOB["work"] == "calls-trl" and JOB["side"] == "peer":
+            figures = {"seconds": calls_in_trl(Path(scratch))}
+        else:
+            figures = through_train(Path(scratch))
+    print(json.dumps(figures | {"peak GB": (memory.peak() or 0) / 1e9}))

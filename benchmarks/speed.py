@@ -42,6 +42,7 @@ WORK = {
             "turns": "SmolLM2, 8 × 6 episodes of eight new contexts",
         }.items()
     },
+    "calls-trl": ("laptop.py", "data", 1024, "The step of calls; TRL"),
     **{
         f"tiny-{name}": ("tiny.py", "against", 128, f"Step of {name}, tiny model; another checkout")
         for name in ("pretrain", "sft", "rlvr", "werewolf")
@@ -78,6 +79,8 @@ def report(ours: list[Result], peers: list[Result], precision: str) -> None:
     for name in peers[0]:
         print(f"  {name:24}{spread([r[name] for r in ours]):28}{spread([r[name] for r in peers])}")
     ratios = [peer["seconds"] / our["seconds"] for our, peer in zip(ours, peers, strict=True)]
+    for name in ours[0].keys() - peers[0].keys() - {"operations"}:
+        print(f"  {name:24}{spread([r[name] for r in ours])}")
     print(f"  We are {spread(ratios)} times as fast.")
     if "operations" in ours[0]:
         rate = product_rate(precision)
@@ -112,7 +115,7 @@ def main() -> None:
     for work in arguments.work:
         if (needed := WORK[work][1]) and not (options[needed] and Path(options[needed]).exists()):
             parser.error(f"{work} needs a path in --{needed}")
-        if WORK[work][0] == "laptop.py" and not arguments.against:
+        if WORK[work][0] == "laptop.py" and work != "calls-trl" and not arguments.against:
             parser.error(f"{work} needs --against")
     for work in arguments.work:
         script, _, width, title = WORK[work]

@@ -57,6 +57,8 @@ class Trainer(ABC):
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self.network.zero_grad()
+        if norms[0].is_mps:  # it keeps a graph for each shape, and every batch has new ones
+            torch.mps.empty_cache()
         return norms[0].nan_to_num(0, 0).item()
 
     def require_finite(self, norm: Tensor) -> None:

@@ -66,6 +66,16 @@ class RolloutBatch:
         ended = pad(ends, device)
         return cls(batch, sampled, ended, allowed, n_episodes, temperature, mask_observations)
 
+    def shuffled_rows(self, groups: Sequence[Sequence[Episode]]) -> Tensor:
+        """Where contexts are replaced, a group's rows stay together: they meet the same ones."""
+        order, device = torch.randperm(len(self.log_probs)), self.log_probs.device
+        sizes = [sum(len(episode.trajectories) for episode in group) for group in groups]
+        has_contexts = any(seat.earlier for g in groups for e in g for seat in e.seats.values())
+        if has_contexts and sum(sizes) == len(order):
+            places = torch.randperm(len(groups)).repeat_interleave(torch.tensor(sizes))
+            order = order[places[order].argsort(stable=True)]
+        return order.to(device)
+
     def logits(self, model: Any, at: Index, micro: Batch) -> ActionLogits:
         """The logits of a micro-batch's actions, under the limits that they were sampled with."""
         allowed = [tokens for row in at[0].tolist() for tokens in self.allowed[row]]

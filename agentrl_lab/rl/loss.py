@@ -117,7 +117,7 @@ class PolicyLoss(ABC):
 
         change, (below, above) = (new - old)[actions].expm1(), self.clip_range
         metrics = {"entropy": entropy[actions], "clipped": (change < -below) | (change > above)}
-        if batch.is_sampled:
+        if batch.is_sampled and experience.old_log_probs is not batch.log_probs:
             metrics["sampler_gap"] = (old - sampled)[actions].abs()
         if correction != "none":
             metrics["masked"] = weights[actions] == 0

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Literal
 
 import torch
@@ -53,15 +54,15 @@ class RLTrainer(Trainer):
         experience = self.make_experience([e for g in groups for e in g], torch.cat(of_replies))
 
         # 4 and 5, once for each minibatch.
-        n_rows, device = len(experience.advantages), self.policy.model.device
-        updates = [
-            self.update(experience, rows)
-            for _ in range(self.epochs)
-            for rows in torch.randperm(n_rows).to(device).chunk(self.minibatches)
-        ]
+        updates: list[dict[str, float]] = []
+        for _ in range(self.epochs):
+            for rows in experience.rollouts.shuffled_rows(groups).chunk(self.minibatches):
+                # Until the first update, the policy is its own old policy.
+                fixed = experience if any(updates) else replace(experience, old_log_probs=None)
+                updates.append(self.update(fixed, rows))
 
-        made = [update for update in updates if update]
-        metrics = {name: sum(u[name] for u in made) / len(made) for name in made[0]} if made else {}
+        names = dict.fromkeys(name for update in updates for name in update)
+        metrics = {name: fmean(u[name] for u in updates if name in u) for name in names}
         if self.needs_groups:
             metrics["idle_groups"] = sum(not each.any() for each in of_replies) / len(groups)
         if experience.reference_log_probs is not None:
@@ -80,7 +81,8 @@ class RLTrainer(Trainer):
         batch = replace(batch, is_stale=self.is_stale)
         old = reference = values = divergences = None
         if self.epochs * self.minibatches > 1:
-            old = batch.log_probs_under(model, size)
+            is_own = batch.is_sampled and not self.rollouts.pipeline  # sampled by these weights
+            old = batch.log_probs if is_own else batch.log_probs_under(model, size)
         if self.reference:
             with self.reference.model() as starting_model:
                 reference = batch.log_probs_under(starting_model, size)

@@ -11,6 +11,7 @@ import torch
 
 from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.fast.recomputation import WORKING, activation_room, kept_bytes
 from agentrl_lab.lm.loading import BUNDLED, SMALLER, choose_device, outline, read_config
 from agentrl_lab.lm.memory import device_bytes, refuse_if_too_large
 from agentrl_lab.lm.precision import choose_precision, has_fast_bfloat16
@@ -20,6 +21,8 @@ from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.utils.failures import is_out_of_memory
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.settings import Mark, flatten, marked
+
+PROGRAM_BYTES = 700_000_000  # Python, the libraries and a tokenizer
 
 
 def check_fits(config: RunConfig) -> None:
@@ -38,8 +41,10 @@ def check_fits(config: RunConfig) -> None:
     if isinstance(config, RLConfig):
         rollout, room = config.rollout, device_bytes(device) - needed
         rows = min(rollout.batch_size, rollout.prompts * rollout.samples)
+        turns = 1 if config.is_one_turn else rollout.max_turns
+        longest = min(rollout.max_context, turns * rollout.max_new_tokens)
         # Only a warning, since replies that end early need less.
-        if rows * (each := cache_bytes(config, device)) > room:
+        if rows * (each := longest * cache_bytes(config, device)) > room:
             log.warning(
                 f"at full length, the KV cache of {rows} episodes takes "
                 f"{rows * each / 1e9:.1f} GB, and only {room / 1e9:.1f} GB is left beside the "
@@ -47,16 +52,34 @@ def check_fits(config: RunConfig) -> None:
             )
 
 
-def cache_bytes(config: RLConfig, device: torch.device) -> int:
-    """The keys and values of one episode whose replies all reach their limit."""
-    model, rollout = read_config(config.model).get_text_config(), config.rollout
+def expected_bytes(config: ModelConfig, device: torch.device, n_cached: int = 0) -> int:
+    """About the run's peak, if the KV cache holds up to `n_cached` tokens."""
+    model = read_config(config.model).get_text_config()
+    sizes, width = outline(config.model, "CausalLM")
+    itemsize = getattr(torch, choose_precision(config.precision, device, width)).itemsize
+    layer = kept_bytes(model, itemsize, config.optim.micro_batch_tokens)
+    learning = 0 if config.lora.rank else _n_learning(sizes, config)
+    room = activation_room(sum(sizes.values()), learning, device)
+    activations = max(WORKING * layer, min(room, model.num_hidden_layers * layer))
+    # Sampling and the update take turns, and only the update holds gradients.
+    sampling = n_cached * cache_bytes(config, device) - 4 * learning
+    program = PROGRAM_BYTES if device.type in ("cpu", "mps") else 0
+    return program + least_bytes(config, device) + max(activations, sampling)
+
+
+def cache_bytes(config: ModelConfig, device: torch.device) -> int:
+    """The keys and values of one token."""
+    model = read_config(config.model).get_text_config()
     layers, width = (getattr(model, key, 0) for key in ("num_hidden_layers", "hidden_size"))
     heads = getattr(model, "num_attention_heads", 1)
     head_size = getattr(model, "head_dim", None) or width // heads
     numbers = 2 * layers * head_size * (getattr(model, "num_key_value_heads", None) or heads)
-    turns = 1 if config.is_one_turn else rollout.max_turns
-    dtype = getattr(torch, choose_precision(config.precision, device, width))
-    return numbers * dtype.itemsize * min(rollout.max_context, turns * rollout.max_new_tokens)
+    return numbers * getattr(torch, choose_precision(config.precision, device, width)).itemsize
+
+
+def _n_learning(sizes: dict[str, int], config: ModelConfig) -> int:
+    frozen = config.optim.frozen
+    return sum(size for name, size in sizes.items() if not any(part in name for part in frozen))
 
 
 def least_bytes(config: ModelConfig, device: torch.device) -> int:
@@ -71,9 +94,8 @@ def least_bytes(config: ModelConfig, device: torch.device) -> int:
     copy = held(sizes, width)
     # A weight that learns adds a float32 gradient, and Adam's two averages or Muon's one.
     learning = 0 if config.lora.rank else 8 if config.optim.name == "muon" else 12
-    frozen = config.optim.frozen
-    free = sum(size for name, size in sizes.items() if not any(part in name for part in frozen))
-    total, has_reference = copy + learning * free, isinstance(config, DPOConfig)
+    total = copy + learning * _n_learning(sizes, config)
+    has_reference = isinstance(config, DPOConfig)
     if isinstance(config, RLConfig):
         has_reference = config.algo.needs_reference
         names = filter(names_a_model, parse_reward(config.reward))

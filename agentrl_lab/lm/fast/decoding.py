@@ -21,7 +21,7 @@ from agentrl_lab.lm.fast.products import for_decoding
 from agentrl_lab.utils.threads import one_thread
 
 Texts = Sequence[Sequence[int]]
-LONG_OPENING = 48  # tokens that all texts start with, from which it pays to hold them once
+LONG_OPENING = 6144  # tokens × width of a start that all texts share, from which it is held once
 
 
 class Decoder:
@@ -89,13 +89,14 @@ class _LeanRows:
 
     def _opening(self, texts: Texts, caches: Sequence[KVCache]) -> Tensor | None:
         """The keys and values of a long start that all texts share, such as a system prompt."""
+        shortest = max(8, LONG_OPENING // self.lean.width)
         if any(cache.parts for cache in caches):
             first = next(cache.parts[0] for cache in caches if cache.parts)
             shared = all(cache.parts and cache.parts[0] is first for cache in caches)
-            pays = self.max_rows > 1 and first.shape[3] >= LONG_OPENING
+            pays = self.max_rows > 1 and first.shape[3] >= shortest
             return first if shared and pays else None
         count = min(shared_length(texts[0], text[:-1]) for text in texts)
-        if count < LONG_OPENING or self.max_rows == 1:
+        if count < shortest or self.max_rows == 1:
             return None
         cache = InPlaceCache(self.lean, None)
         cache.read([texts[0][:count]], [[]], max_rows=1)

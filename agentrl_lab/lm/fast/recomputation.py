@@ -7,6 +7,7 @@ one more forward pass at most, and its memory hardly grows with its length.
 import functools
 from typing import Any
 
+import torch
 from torch.utils.checkpoint import checkpoint
 
 from agentrl_lab.lm.memory import device_bytes
@@ -25,9 +26,8 @@ def layers_to_recompute(model: Any, n_tokens: int) -> int:
     if n_layers * each < 2**27:
         return 0
     sizes = [(weight.numel(), weight.requires_grad) for weight in model.parameters()]
-    room = activation_room(sum(n for n, _ in sizes), sum(n for n, learns in sizes if learns))
-    if model.device.type not in ("cpu", "mps"):
-        room = device_bytes(model.device) // 5
+    n_learning = sum(n for n, learns in sizes if learns)
+    room = activation_room(sum(n for n, _ in sizes), n_learning, model.device)
     return 0 if n_layers * each <= room else n_layers - max(0, room // each - WORKING)
 
 
@@ -41,6 +41,8 @@ def kept_bytes(config: Any, itemsize: int, n_tokens: int) -> int:
     )
 
 
-def activation_room(n_weights: int, n_learning: int) -> int:
-    """In main memory. There is none where gradients and Adam's state already fill a laptop."""
+def activation_room(n_weights: int, n_learning: int, device: torch.device) -> int:
+    """In main memory there is none where gradients and Adam's state already fill a laptop."""
+    if device.type not in ("cpu", "mps"):
+        return device_bytes(device) // 5
     return 0 if 16 * n_learning > 2**32 else max(2**30, 6 * n_weights)
