@@ -10,6 +10,7 @@ Run it on an idle machine. Both sides use as many threads as torch does here by 
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -53,7 +54,9 @@ WORK = {
 def run(script: str, job: dict[str, Any]) -> Result:
     """A contestant's last line holds its figures."""
     command = [sys.executable, str(Path(__file__).with_name(script)), json.dumps(job)]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    # Importing our package set this, and another checkout must run with its own defaults.
+    env = {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, env=env)
     if done.returncode:
         sys.exit(f"{script} failed on {job}:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])
