@@ -9,6 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+import torch
 
 JOB = json.loads(sys.argv[1])
 if JOB["side"] == "peer" and JOB["work"] != "calls-trl":
@@ -19,19 +22,23 @@ from agentrl_lab.train.memory import MemoryGauge  # noqa: E402
 
 GRANITE, SMOL = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-135M-Instruct"
 DATA, luck = Path(JOB["data"]), random.Random(JOB["seed"])
-first_asked: list[str] = []
-steps_done: list[int] = []
 Work = tuple[str, dict[str, Any]]
 
 
 def noise(attempt: Any) -> float:
-    """So that every timed group has a gradient, whatever the model writes.
+    """So that every group has a gradient, whatever the model writes."""
+    return luck.random()
 
-    The first step is there only to make Adam's state, for which one group is enough.
-    """
-    if len(first_asked) < 2 and attempt.task.query not in first_asked:  # one of them is held out
-        first_asked.append(attempt.task.query)
-    return luck.random() if steps_done or attempt.task.query in first_asked else 0.0
+
+class StartedAdam(torch.optim.Adam):
+    """Its state is in memory from the start, so that the first step's peak is a later step's."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for weight in (weight for group in self.param_groups for weight in group["params"]):
+            weight.grad = torch.zeros_like(weight)
+        self.step()
+        self.zero_grad()
 
 
 def snips() -> tuple[list[dict[str, Any]], list[tuple[str, dict[str, Any]]]]:
@@ -186,14 +193,10 @@ def turns(folder: Path) -> Work:
 def through_train(folder: Path) -> dict[str, float]:
     recipe, keys = globals()[JOB["work"].removesuffix("-trl").replace("-", "_")](folder)
     keys |= {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu"}
-    # Adam's state is first there in the second step, which matters where all weights learn.
-    keys |= {"steps": 1 if "lora.rank" in keys else 2, "eval.limit": 1}
-    callbacks = [lambda step, _: steps_done.append(step)]
-    run = train(recipe, keys, out=folder / "run", quiet=True, callbacks=callbacks)
+    with patch("torch.optim.Adam", StartedAdam):
+        run = train(recipe, keys | {"steps": 1, "eval.limit": 1}, out=folder / "run", quiet=True)
     figures = {"seconds": run.metrics[-1]["seconds"]}
     if JOB["side"] == "ours":
-        import torch
-
         from agentrl_lab.train.memory import expected_bytes
         from agentrl_lab.train.resolve import load_config
 

@@ -182,6 +182,8 @@ def check_command(line):
     varied = [word.partition("=") for word in given.get("vary") or []]
     variants = [{key: value} for key, _, values in varied for value in values.split(",")]
     named = [] if "recipe" in given else [word for word in listed if "=" not in word]
+    if given.get("target", "").startswith("http"):
+        settings.pop("model", None)  # the endpoint's name for it
     sources = named or [given.get("recipe")]
     if "recipe" in given or listed or settings:
         for source in sources:
@@ -214,7 +216,7 @@ def test_commands_parse_and_their_settings_load(page):
     ("line", "slip"),
     [
         ("trian rlvr --out a", "trian"),
-        ("train rlvr", "out"),
+        ("cross-play werewolf-league random", "out"),
         ("train rlvr --out a --resum", "--resum"),
         ("train rlrv --out a", "rlrv"),
         ("train rlvr steps=many --out a", "many"),

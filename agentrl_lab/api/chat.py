@@ -3,8 +3,10 @@
 import json
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -148,6 +150,46 @@ def openai_message(text: str, *, may_call: bool = True) -> dict[str, Any]:
         for call in calls
     ]
     return {"role": "assistant", "content": words or None, "tool_calls": listed}
+
+
+def openai_chat(messages: Sequence[Message], *, may_call: bool) -> list[dict[str, Any]]:
+    """For another server. A result with no call to answer can only be sent as the user's words."""
+    chat: list[dict[str, Any]] = []
+    ids: list[str] = []
+    for number, message in enumerate(messages):
+        role, text = message["role"], message["content"]
+        if role == "assistant":
+            results = takewhile(lambda later: later["role"] == "tool", messages[number + 1 :])
+            is_answered = len(split_calls(text)[1]) == len(list(results))
+            chat.append(openai_message(text, may_call=may_call and is_answered))
+            ids = [call["id"] for call in chat[-1].get("tool_calls", [])]
+        elif role == "tool" and ids:
+            chat.append({"role": role, "tool_call_id": ids.pop(0), "content": text})
+        elif role == "tool":
+            chat.append({"role": "user", "content": f"<tool_response>\n{text}\n</tool_response>"})
+        else:
+            chat.append({"role": role, "content": text})
+    return chat
+
+
+def openai_options(tools: Sequence[dict[str, Any]], wanted: ReplyFormat) -> dict[str, Any]:
+    """The arguments that ask another server for such a reply."""
+    options: dict[str, Any] = {"tools": list(wanted.tools or tools), "stop": list(wanted.stops)}
+    if wanted.schema is not None:
+        schema = {"name": "reply", "schema": wanted.schema}
+        options["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif wanted.tools:
+        options["tool_choice"] = "required"
+    return {name: value for name, value in options.items() if value}
+
+
+def reply_text(message: dict[str, Any]) -> str:
+    """Another server's reply, with its calls in our format. Raises ValueError if it is none."""
+    whole = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+    try:
+        return as_chat([_as_readable(whole | {"role": "assistant"})])[0]["content"]
+    except UserError as error:
+        raise ValueError(f"The endpoint's reply cannot be read: {error}") from error
 
 
 class ChatAnswer:

@@ -13,9 +13,9 @@ import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from agentrl_lab.backends.exported import NO_CHOICES
-from agentrl_lab.base.identity import digest
 from agentrl_lab.base.splits import Data
 from agentrl_lab.data.functions import row_tools
+from agentrl_lab.data.identity import digest
 from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import opening_turn

@@ -18,7 +18,7 @@ CARRIED = {
     *"trainer seed steps model system_prompt prompt_fields reward env precision".split(),
     *"agent agent_timeout".split(),
     *(f"optim.{k}" for k in "lr schedule warmup max_grad_norm micro_batch_tokens".split()),
-    *(f"eval.{k}" for k in "limit every temperature samples judge".split()),
+    *(f"eval.{k}" for k in "limit every temperature samples judge both_starts".split()),
     *(f"checkpoint.{k}" for k in "every keep".split()),
     *(f"data.{k}" for k in "train eval columns convert".split()),
     *(f"rollout.{k}" for k in "prompts samples max_new_tokens max_turns max_context".split()),
@@ -47,6 +47,8 @@ REASONS = {
     "context.window": "it takes one context for an episode",
     "context.notes_every": "it takes one context for an episode",
     "rubric.model": "its reward workers hold no model. Serve the judge, and use reward=llm_judge",
+    "curriculum.pass_rates": "it takes the tasks in its own order",
+    "curriculum.easy_first": "it takes the tasks in its own order",
     "warm_start.steps": "it has no such stage. An exported run folder starts from its own",
     "eval.metric": "it evaluates by the reward alone",
 }

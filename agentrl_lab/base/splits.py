@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.base.identity import Seen, prompt_key, unfiled_key
 from agentrl_lab.base.settings import DataSettings, ModelConfig
 from agentrl_lab.data import read_rows
+from agentrl_lab.data.identity import Seen, prompt_key, unfiled_key
 from agentrl_lab.data.order import shuffled
 from agentrl_lab.data.registry import GENERATED
 from agentrl_lab.errors import UserError
@@ -42,15 +42,22 @@ def load_data(config: ModelConfig, seen: Seen | None = None, *, training: bool =
         seen: rows that the model has been trained on already, which cannot be held out.
         training: false if only the held-out rows will be used.
     """
+    sources = config.data_sources()
+    trained = [name for name, each in sources.items() if training and name_of(each.data.train)]
     data = {
         name: split_rows(
-            each.data, config.kind, config.eval.limit, each.has_hidden_state(), seen, training
+            each.data,
+            config.kind,
+            config.eval.limit,
+            each.has_hidden_state(),
+            seen,
+            name in trained,
         )
-        for name, each in config.data_sources().items()
+        for name, each in sources.items()
     }
     everything = [row for split in data.values() for row in split.held_out]
-    for name, source in config.data_sources().items() if training else []:
-        data[name] = _without(everything, data[name], source.data)
+    for name in trained:
+        data[name] = _without(everything, data[name], sources[name].data)
     return data
 
 
@@ -75,13 +82,13 @@ def split_rows(
     )
     if has_own_pool:
         pool = _read(data.held_out, data, kind, held_out=True)
-    held_out = _sample(pool, limit if has_own_pool else min(limit, max(1, len(rows) // 10)))
+    held_out = sample_of(pool, limit if has_own_pool else min(limit, max(1, len(rows) // 10)))
 
     if seen and any(seen.holds(row, hidden_state) for row in held_out):
         if not (unseen := [row for row in pool if not seen.holds(row, hidden_state)]):
             log.warning(f"the model was trained on all {len(pool)} rows, so none is held out.")
             return Split(rows, held_out, hidden_state, n_seen=len(held_out))
-        held_out = _sample(unseen, limit)
+        held_out = sample_of(unseen, limit)
         log.info(
             f"The model was trained on {len(pool) - len(unseen)} of the {len(pool)} rows. "
             f"Measuring on {len(held_out)} of the others."
@@ -117,6 +124,6 @@ def _without(held_out: list[Any], split: Split, data: DataSettings) -> Split:
     return replace(split, train=training)
 
 
-def _sample(rows: list[Any], count: int) -> list[Any]:
+def sample_of(rows: list[Any], count: int) -> list[Any]:
     """The same sample in every run, so that runs can be compared."""
     return [rows[i] for i in sorted(shuffled(len(rows), 0)[:count])]

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,48 +22,84 @@ Target = Annotated[str, typer.Argument(help="A run folder, a model folder, a hub
 
 
 def evaluate(
-    target: Target,
+    target: Annotated[
+        str, typer.Argument(help="A run folder, a model, or an OpenAI-style endpoint's address.")
+    ],
     overrides: Overrides = None,
     recipe: Annotated[
         str | None,
         typer.Option(help="Measure as this recipe or YAML file does, not as the run did."),
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for the episodes, pass rates and a report.")
+    ] = None,
+    split: Annotated[Literal["train", "eval"], typer.Option(help="Which rows to play.")] = "eval",
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     mine: Mine = False,
 ) -> None:
-    """Measure a run or a model on held-out cases. Nothing is written."""
-    from agentrl_lab.runs.report import describe_interval, show_score
+    """Measure a run, a model or an endpoint on held-out cases."""
+    from agentrl_lab.runs.scores import describe_interval, show_score
     from agentrl_lab.train import evaluate
     from agentrl_lab.train.resolve import parse_overrides
 
     with learners_code(mine):
-        result = evaluate(target, parse_overrides(overrides or []), recipe=recipe, quiet=False)
+        keys = parse_overrides(overrides or [])
+        result = evaluate(target, keys, recipe=recipe, quiet=False, out=out, split=split)
     if as_json:
         counts = {"n_eval": result.n_eval} | ({"n_seen": result.n_seen} if result.n_seen else {})
         print(json.dumps({"metric": result.metric, **counts, **result.figures}))
         return
     score = show_score(result.metric, result.figures[result.metric])
     interval = describe_interval(result.metric, result.figures[result.metric], result.n_eval)
-    kind = "Training-set" if result.n_seen else "Held-out"
+    kind = "Training-set" if result.n_seen or split == "train" else "Held-out"
     print(f"{kind} {result.metric.replace('_', ' ')}: {score} (n = {result.n_eval}{interval})")
     for name, value in result.figures.items():
         if name != result.metric:
             print(printable(f"  {name}: {show_score(name, value)}"))
+    if out:
+        _describe_stored(expand_home(out))
+
+
+def _describe_stored(folder: Path) -> None:
+    from agentrl_lab.runs import Run
+    from agentrl_lab.runs.doctor import diagnose
+    from agentrl_lab.runs.measurement import describe_tasks
+    from agentrl_lab.runs.outcomes import failures
+
+    if episodes := (run := Run(folder)).result_episodes():
+        print("\n".join(describe_tasks(episodes)))
+    for cause, found in failures(episodes).items():
+        print(f"  {len(found)} of {len(episodes)} episodes: it {cause}")
+    for finding in diagnose(run):
+        print(printable(str(finding)))
+    print(f"Report: {run.report}")
 
 
 def compare(
     words: Annotated[
         list[str],
         typer.Argument(
-            metavar="CONFIG... [KEY=VALUE...]", help="Recipes or YAML files, and settings for all."
+            metavar="CONFIG... [KEY=VALUE...]",
+            help="Recipes or YAML files, and settings for all. Or two runs or stored evaluations.",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="A folder for the runs. Finished ones in it are kept.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="For configs: a folder for the runs. Finished ones are kept."),
+    ] = None,
     vary: Annotated[list[str] | None, typer.Option(help="A setting's values: key=a,b,c.")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many, counting from 0.")] = 3,
+    metric: Annotated[
+        str | None, typer.Option(help="For two runs: the score to compare, if not their own.")
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(min=0, help="The most mended or broken tasks to list. 0 lists all.")
+    ] = 5,
     mine: Mine = False,
 ) -> None:
-    """Train several configs over several seeds on one budget, and compare them."""
+    """Compare two finished runs task by task. Or train several configs over seeds, and compare."""
+    if not out:
+        return _compare_tasks(words, metric, limit)
     from agentrl_lab.train import compare
     from agentrl_lab.train.resolve import parse_overrides
 
@@ -80,6 +116,28 @@ def compare(
     with notes(to_stdout=True):
         comparison = compare(sources, overrides, vary=varied, seeds=seeds, out=out, launch=launch)
     print(f"\n{comparison}\nPlots: {comparison.write(expand_home(out))}")
+
+
+def _compare_tasks(folders: list[str], metric: str | None, limit: int) -> None:
+    from agentrl_lab.runs import Run
+    from agentrl_lab.runs.paired import compare_tasks, compare_watched
+
+    if len(folders) != 2 or not any(expand_home(folder).is_dir() for folder in folders):
+        raise UserError("Name two runs or stored evaluations. To train configs, add --out.")
+    with notes(to_stdout=True):
+        paired = compare_tasks(folders[0], folders[1], metric)
+    print(printable(f"{paired}. ± is a paired 95% interval."))
+    for title, pairs in {"Mended": paired.mended, "Broken": paired.broken}.items():
+        for before, after in pairs[: limit or None]:
+            rates = f"{before.pass_rate:.0%} to {after.pass_rate:.0%}"
+            query = " ".join(before.task.query.split())
+            print(printable(f"{title}, {rates}: {query:.100} ({before.task.source})"))
+        if limit and len(pairs) > limit:
+            print(f"{title}: {len(pairs) - limit} more. --limit 0 lists all.")
+    first, second = (Run(expand_home(folder)) for folder in folders)
+    if watched := second.watched:
+        for line in compare_watched(watched, first.result_episodes(), second.result_episodes()):
+            print(printable(line))
 
 
 def cross_play(

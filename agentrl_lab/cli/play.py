@@ -128,7 +128,7 @@ class Person:
 
 def _print_totals(ends: Sequence["Turn"], side: str) -> None:
     from agentrl_lab.envs.protocol import with_ratios
-    from agentrl_lab.runs.report import show_interval
+    from agentrl_lab.runs.scores import show_interval
 
     totals: Counter[str] = Counter()
     kept = [end for end in ends if not end.dropped]

@@ -9,12 +9,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from agentrl_lab.cli.runs import Stored
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.log import printable
+from agentrl_lab.utils.settings import expand_home
 
 
 def rollouts(
-    run: Annotated[Path, typer.Argument(help="A run folder, finished or not.")],
+    run: Stored,
     split: Annotated[Literal["train", "eval"] | None, typer.Option(help="By default both.")] = None,
     step: Annotated[str | None, typer.Option(help="One step, a range as in 5-9, or last.")] = None,
     task: Annotated[str, typer.Option(help="Text in the task's query or source.")] = "",
@@ -24,19 +26,31 @@ def rollouts(
     max_reward: Annotated[float, typer.Option(help="Only those that earned no more.")] = math.inf,
     limit: Annotated[int, typer.Option(min=0, help="The most to print. 0 prints all.")] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print the stored rows.")] = False,
+    sft: Annotated[
+        Path | None, typer.Option(help="Write all that match to this new file, as chats for SFT.")
+    ] = None,
 ) -> None:
-    """Print a run's episodes as transcripts."""
+    """Print a run's episodes as transcripts, or write them as SFT data."""
     from agentrl_lab.runs import Run
+    from agentrl_lab.runs.chats import write_chats
     from agentrl_lab.runs.transcripts import transcript
 
     opened, wanted = Run.open(run), task.casefold()
+    if sft and not split:  # so that a run's held-out tasks stay held out
+        split = opened.measurement.get("split", "train")
     first, last = _steps(step, opened.last_stored_step(split) if step == "last" else 0)
     found = (
         episode
         for episode in opened.episodes(split, first, last)
-        if min_reward <= episode["reward"] <= max_reward
+        if episode["reward"] <= max_reward
+        and (episode["reward"] >= min_reward or (sft and episode["seat_rewards"]))
         and any(wanted in episode["task"][key].casefold() for key in ("query", "source"))
     )
+    if sft:
+        print(printable(write_chats(found, expand_home(sft), min_reward)))
+        if split == "eval":
+            print("They are of held-out tasks. `eval --split train` plays the training tasks.")
+        return
     shown = 0
     for episode in islice(found, limit or None):
         print(json.dumps(episode) if as_json else printable(transcript(episode)) + "\n")

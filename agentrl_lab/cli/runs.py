@@ -12,25 +12,36 @@ import typer
 
 from agentrl_lab import exercise
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.log import notes
+from agentrl_lab.utils.log import notes, printable
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, each as key=value.")]
+Stored = Annotated[
+    Path, typer.Argument(help="A run folder, finished or not, or a stored evaluation.")
+]
 Mine = Annotated[bool, typer.Option("--mine", help="Use your code for the exercises you started.")]
 
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A recipe such as rlvr, or a YAML file.")],
-    out: Annotated[Path, typer.Option(help="A new folder for the run.")],
     overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the run.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate time and memory. Nothing is written.")
+    ] = False,
     mine: Mine = False,
 ) -> None:
     """Train a model and write a run folder with a report."""
-    from agentrl_lab.train import train
+    if not (out or dry_run):
+        raise UserError("Name a new folder for the run with --out. Or add --dry-run.")
+    from agentrl_lab.train import estimate, train
     from agentrl_lab.train.resolve import parse_overrides
 
     with learners_code(mine):
-        train(recipe, parse_overrides(overrides or []), out=out, resume=resume)
+        if out and not dry_run:
+            train(recipe, parse_overrides(overrides or []), out=out, resume=resume)
+        else:
+            print(estimate(recipe, parse_overrides(overrides or []), quiet=False))
 
 
 @contextmanager
@@ -62,7 +73,7 @@ def learners_code(mine: bool) -> Iterator[None]:
             raise
 
 
-def report(run: Annotated[Path, typer.Argument(help="A run folder, finished or not.")]) -> None:
+def report(run: Stored) -> None:
     """Write a run's HTML report again."""
     from agentrl_lab.runs import Run
     from agentrl_lab.runs.report import write_report
@@ -70,14 +81,18 @@ def report(run: Annotated[Path, typer.Argument(help="A run folder, finished or n
     print(write_report(Run.open(run)))
 
 
-def doctor(run: Annotated[Path, typer.Argument(help="A run folder, finished or not.")]) -> None:
+def doctor(run: Stored) -> None:
     """Say what is wrong with an RL run, with the evidence and what to try."""
     from agentrl_lab.runs import Run
     from agentrl_lab.runs.doctor import CHECKS, diagnose, why_not
 
     opened = Run.open(run)
     findings = "\n\n".join(map(str, diagnose(opened)))
-    print(findings or why_not(opened) or f"None of the {len(CHECKS)} checks found a problem.")
+    print(
+        printable(findings)
+        or why_not(opened)
+        or f"None of the {len(CHECKS)} checks found a problem."
+    )
 
 
 def check_env(

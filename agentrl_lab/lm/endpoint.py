@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -79,15 +80,38 @@ class Endpoint:
 
     async def reply(self, messages: Sequence[Message], *, whole: bool = False) -> str:
         """With `whole`, a reply that was cut short is a failure."""
+        message, is_whole, _ = await self.complete(list(messages))
+        if whole and not is_whole:
+            raise EndpointFailed(f"{self.url} cut its reply short.")
+        if not isinstance(text := message.get("content"), str):
+            raise EndpointFailed(f"{self.url} answered with no chat completion.")
+        # Half a character, which JSON can spell, would stop a tokenizer.
+        return text.encode(errors="replace").decode()
+
+    async def choose_model(self) -> str:
+        """Where no name was given, take the only one that the endpoint lists."""
+        import openai
+
+        if not self._request["model"]:
+            names = ["default"]
+            with suppress(openai.OpenAIError, ValueError, TypeError, AttributeError):
+                listed = await self._client.with_options(max_retries=0, timeout=30).models.list()
+                names = [str(model.id) for model in listed.data] or names
+            if len(names) > 1:
+                raise UserError(f"Choose one of its models with model=NAME: {names!s:.400}")
+            self._request["model"] = names[0]
+        return str(self._request["model"])
+
+    async def complete(self, messages: Any, **options: Any) -> tuple[dict[str, Any], bool, int]:
+        """The reply in OpenAI's form, whether it is whole, and how many tokens it has."""
         import openai
 
         try:
             async with self._slots:
-                choice = (await self._ask(list(messages))).choices[0]
-            if whole and choice.finish_reason in ("length", "content_filter"):
-                raise EndpointFailed(f"{self.url} cut its reply short ({choice.finish_reason}).")
-            # Half a character, which JSON can spell, would stop a tokenizer.
-            return str(choice.message.content.encode(errors="replace").decode())
+                answer = await self._ask(messages, options)
+            choice, count = answer.choices[0], getattr(answer.usage, "completion_tokens", 0)
+            is_whole = choice.finish_reason not in ("length", "content_filter")
+            return choice.message.to_dict(warnings=False), is_whole, int(count or 0)
         except (
             openai.AuthenticationError,
             openai.PermissionDeniedError,
@@ -104,14 +128,15 @@ class Endpoint:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise EndpointFailed(f"{self.url} answered with no chat completion.") from error
 
-    async def _ask(self, messages: Any) -> Any:
+    async def _ask(self, messages: Any, options: dict[str, Any]) -> Any:
         """OpenAI's reasoning models refuse `max_tokens` and `temperature`, and say which."""
         import openai
 
         while True:
             sent = self._request
             try:
-                return await self._client.chat.completions.create(messages=messages, **sent)
+                create = self._client.chat.completions.create
+                return await create(messages=messages, **sent, **options)
             except openai.BadRequestError as error:
                 is_unsupported = str(error.code).startswith("unsupported")
                 refused = error.param if is_unsupported else None

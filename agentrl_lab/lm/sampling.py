@@ -14,6 +14,7 @@ from agentrl_lab.lm.choices import ConstrainedChoices, Constraint, restrict
 from agentrl_lab.lm.fast.cache import KVCache
 from agentrl_lab.lm.fast.decoding import Decoder
 from agentrl_lab.lm.logprobs import token_log_probs
+from agentrl_lab.utils.progress import progress
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,9 @@ def sample(
     texts = [[*request.tokens, *reply.tokens] for request, reply in writing]
     expected = 0 if all(request.is_a_choice for request, _ in writing) else sampling.max_new_tokens
     decoder = Decoder(model, texts, [request.cache for request, _ in writing], expected)
+    lengths = progress("token", sampling.max_new_tokens, if_slow=True)
     while writing:
+        lengths.update()
         allowed = [r.choices.allowed(reply.tokens) if r.choices else [] for r, reply in writing]
         logits = restrict(decoder.logits, allowed)
         tokens = choose_tokens(logits, sampling.temperature, sampling.top_p, sampling.generator)
@@ -169,4 +172,5 @@ def sample(
                 decoder.remember(row, request.cache)
         if writing := [writing[row] for row in going_on]:
             decoder.extend(going_on, [chosen[row] for row in going_on])
+    lengths.close()
     return completions

@@ -16,6 +16,7 @@ from agentrl_lab.errors import UserError, require_choices, require_positive
 from agentrl_lab.lm.batch import Batch
 from agentrl_lab.lm.fast.packing import micro_batches_for
 from agentrl_lab.utils.log import log
+from agentrl_lab.utils.progress import showing_progress
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class OfflineTrainer(Trainer, Evaluator):
     def means(self, examples: Sequence[Example]) -> dict[str, float]:
         """The mean of each figure. Unless gradients are off, the loss's is accumulated too."""
         totals: dict[str, float] = {}
-        for _, batch in self.batches(examples):
+        for _, batch in showing_progress("micro-batch", self.batches(examples)):
             shares = self.shares(batch, examples)
             if torch.is_grad_enabled():
                 self.backward(shares["loss"])

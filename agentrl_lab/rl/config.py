@@ -20,6 +20,7 @@ from agentrl_lab.rewards.rubric import RubricSettings
 from agentrl_lab.rewards.scorer import ScoringSettings
 from agentrl_lab.rl.settings import (
     AlgoSettings,
+    CurriculumSettings,
     DeliverSettings,
     LeagueSettings,
     OverlongSettings,
@@ -50,7 +51,8 @@ class RLConfig(EnvSettings, ModelConfig):
     reward model, or a sum such as `answer+0.1*format-0.002*length`. From Python, also a
     function."""
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
-    """Several sources of tasks in place of `data`, as in `sources.maths.train=a.jsonl`."""
+    """Several sources of tasks in place of `data`, as in `sources.maths.train=a.jsonl`. If all are
+    only watched, as in `sources.maths.eval=b.jsonl`, `data` is still trained on."""
     scoring: Annotated[ScoringSettings, Mark.RESUMABLE] = ScoringSettings()
     llm_judge: LLMJudgeSettings = LLMJudgeSettings()
     rubric: RubricSettings = RubricSettings()
@@ -60,6 +62,7 @@ class RLConfig(EnvSettings, ModelConfig):
     ray: Annotated[RaySettings, Mark.RESUMABLE, Mark.TRAINING] = RaySettings()
     vllm: Annotated[VllmSettings, Mark.RESUMABLE, Mark.TRAINING] = VllmSettings()
     selection: Annotated[SelectionSettings, Mark.TRAINING] = SelectionSettings()
+    curriculum: Annotated[CurriculumSettings, Mark.TRAINING] = CurriculumSettings()
     league: LeagueSettings = LeagueSettings()
     overlong: OverlongSettings = OverlongSettings()
     algo: Annotated[AlgoSettings, Mark.TRAINING] = AlgoSettings()
@@ -104,6 +107,10 @@ class RLConfig(EnvSettings, ModelConfig):
     def is_one_turn(self) -> bool:
         return all(source.spec.one_turn for source in self.data_sources().values())
 
+    @property
+    def trains_on_sources(self) -> bool:
+        return not all(source.is_watched for source in self.sources.values())
+
     @classmethod
     def envs_named(cls, given: dict[str, Any]) -> list[Any]:
         sources = given.get("sources")
@@ -111,14 +118,15 @@ class RLConfig(EnvSettings, ModelConfig):
         return [given.get("env"), *(each.get("env") for each in listed if isinstance(each, dict))]
 
     def data_sources(self) -> dict[str, "RLConfig"]:
-        configs = {}
+        configs = {} if self.trains_on_sources else {"": self.model_copy(update={"sources": {}})}
         for name, source in self.sources.items():
             own = {key: value for key, value in source if value is not None and key != "weight"}
             data = {key: own.pop(key) for key in DataSettings.model_fields if key in own}
+            data |= {"train": "", "eval": source.held_out} if source.is_watched else {}
             inherited: dict[str, Any] = {"env_args": {}} if source.env else {}
             changes = inherited | own | {"data": DataSettings(**data), "sources": {}}
             configs[name] = self.model_copy(update=changes)
-        return configs or {"": self}
+        return configs if self.sources else {"": self}
 
     def has_hidden_state(self) -> bool:
         return self.spec.hidden_state(self)
@@ -139,9 +147,11 @@ class RLConfig(EnvSettings, ModelConfig):
         }
         reasons |= {
             "reward": not any(s.paid_reward for s in sources) and f"{envs} pays its own rewards",
-            "data": bool(self.sources) and "the data comes from `sources`",
+            "data": self.trains_on_sources and "the data comes from `sources`",
             "env": bool(self.agent) and "`agent` takes its place",
             "rollout.max_turns": self.is_one_turn and f"{envs} has one turn",
+            "curriculum.min_pass_rate": not self.curriculum.pass_rates and "no rates are measured",
+            "curriculum.max_pass_rate": not self.curriculum.pass_rates and "no rates are measured",
             "scoring.on_timeout": not self.scoring.timeout and "there is no scoring.timeout",
         }
         unused = super().unused_settings() | self.chosen_algo.unused_settings()
@@ -212,6 +222,8 @@ class RLConfig(EnvSettings, ModelConfig):
         for name in self.sources:
             if not re.fullmatch(r"[\w-]+", name):
                 raise ValueError(f"the source '{name}' needs a name of letters, digits, _ and -")
+        if self.sources and not (self.trains_on_sources or name_of(self.data.train)):
+            raise ValueError("every source is only watched, so data.train is needed")
         if self.sources and (self.warm_start.steps or self.deliver.enabled):
             raise ValueError(
                 "a warm start and a delivered run take one source of data, not `sources`"
@@ -224,10 +236,13 @@ class RLConfig(EnvSettings, ModelConfig):
             "`sources`": self.sources,
             "rollout.staleness": self.rollout.staleness,
             "selection.method": self.selection,
+            "a curriculum": self.curriculum,
         }
         for name, is_set in clashes.items():
             if is_set and self.league:
                 raise ValueError(f"league.opponents cannot be combined with {name}")
+        if self.curriculum.pass_rates == "live" and self.rollout.staleness:
+            raise ValueError("curriculum.pass_rates=live cannot be combined with rollout.staleness")
         return self
 
     @model_validator(mode="after")

@@ -43,7 +43,8 @@ class RolloutSettings(Settings):
     constrain: bool = True
     """Where the environment lists the legal replies, sample and train among those only."""
     store_every: Annotated[int, Mark.RESUMABLE, Mark.TRAINING] = Field(default=1, ge=1)
-    """Keep the training episodes of every step whose number this divides."""
+    """Keep the training episodes of every step whose number this divides. If that is none of the
+    first four, keep those too."""
 
 
 class SelectionSettings(Feature):
@@ -56,6 +57,30 @@ class SelectionSettings(Feature):
     """For `balanced`: episodes kept for each prompt, half of each kind if possible."""
     success_above: float = 0.5
     """For `balanced`: an episode with a higher reward is a success."""
+
+
+class CurriculumSettings(Settings):
+    pass_rates: str = ""
+    """Train on the tasks that can be learned. Either a folder from `eval --split train --out`, or
+    `live` to learn the pass rates as the run goes."""
+    min_pass_rate: float = Field(default=0.01, ge=0, le=1)
+    """The lowest pass rate that is trained on. 0 keeps the tasks that were never solved."""
+    max_pass_rate: float = Field(default=0.99, ge=0, le=1)
+    """The highest. 1 keeps those that were always solved."""
+    easy_first: str = ""
+    """Move from easy tasks to hard ones: by the stored `pass_rate`, or by a column of yours whose
+    numbers rise with difficulty."""
+
+    def __bool__(self) -> bool:
+        return bool(self.pass_rates or self.easy_first)
+
+    @model_validator(mode="after")
+    def _it_can_be_followed(self) -> Self:
+        if self.min_pass_rate > self.max_pass_rate:
+            raise ValueError("min_pass_rate is above max_pass_rate")
+        if self.easy_first == "pass_rate" and self.pass_rates in ("", "live"):
+            raise ValueError("easy_first=pass_rate needs a stored evaluation in pass_rates")
+        return self
 
 
 def _read_shares(text: str, setting: str) -> dict[str, float]:
@@ -263,6 +288,8 @@ class RLEvalSettings(ModelEvalSettings):
     """For held-out replies. 0 takes the likeliest token."""
     samples: int = Field(default=1, ge=1)
     """Episodes for each held-out task. With several, pass@k is measured too."""
+    both_starts: Annotated[bool, Mark.RESUMABLE, Mark.TRAINING] = True
+    """Measure the start both greedily and by sampling, and count the gain from the better."""
 
     @model_validator(mode="after")
     def _samples_can_differ(self) -> Self:
@@ -293,8 +320,10 @@ class DeliverSettings(Feature):
 
 
 class SourceSettings(DataSettings):
-    weight: float = Field(default=1.0, gt=0)
-    """Its share of each step's tasks, relative to the other sources' weights."""
+    train: Rows = ""
+    """Its rows. With only `eval`, the source is watched: measured, and never trained on."""
+    weight: float = Field(default=1.0, ge=0)
+    """Its share of each step's tasks, relative to the others' weights. At 0 it is watched."""
     env: Code | None = None
     """Its environment, if not the config's."""
     env_args: dict[str, Any] | None = None
@@ -303,3 +332,13 @@ class SourceSettings(DataSettings):
     """Its reward, if not the config's."""
     system_prompt: str | None = None
     """Its system prompt, if not the config's."""
+
+    @property
+    def is_watched(self) -> bool:
+        return not (self.weight and name_of(self.train))
+
+    @model_validator(mode="after")
+    def _it_has_rows(self) -> Self:
+        if not name_of(self.held_out):
+            raise ValueError("a source needs `train`, or `eval` alone to be watched")
+        return self

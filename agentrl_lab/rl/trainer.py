@@ -34,6 +34,7 @@ from agentrl_lab.rl.batch import Experience, RolloutBatch
 from agentrl_lab.rl.loss import CISPOLoss, ClippedLoss, FunctionLoss, KLPenalty, PolicyLoss, Teacher
 from agentrl_lab.rollout.rollouts import Rollouts
 from agentrl_lab.rollout.trajectory import Episode
+from agentrl_lab.utils.progress import showing_progress
 
 
 class RLTrainer(Trainer):
@@ -111,7 +112,8 @@ class RLTrainer(Trainer):
         # 4. Loss.
         self.network.zero_grad()
         totals: Counter[str] = Counter()
-        for at, micro in split_for(model, batch.tokens, self.micro_batch_tokens, rows):
+        parts = split_for(model, batch.tokens, self.micro_batch_tokens, rows)
+        for at, micro in showing_progress("micro-batch", parts):
             logits = batch.logits(model, at, micro)
             losses, metrics = self.loss(logits, experience, at, kl)
             if self.teacher:
@@ -191,11 +193,12 @@ class RLTrainer(Trainer):
         self.policy.save(folder)
 
     def history(self, step: int) -> list[Tensor]:
-        return self.rollouts.league.history(step) if self.rollouts.league else []
+        league, curriculum = self.rollouts.league, self.rollouts.curriculum
+        return league.history(step) if league else curriculum.history() if curriculum else []
 
     def replay(self, history: list[Tensor]) -> None:
-        if self.rollouts.league:
-            self.rollouts.league.replay(history)
+        if keeper := self.rollouts.league or self.rollouts.curriculum:
+            keeper.replay(history)
 
     def close(self) -> None:
         self.rollouts.close()

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.lifecycle import OpenEnvs, call_env, closing_all
@@ -31,7 +30,6 @@ class EpisodeState:
         reply_limit: the most tokens in a reply.
         waiting: the seats that owe it a reply, each with its request. Empty once it is over.
         caches: each seat's KV cache.
-        tools: the schemas that each seat was shown, which a new context shows again.
         frozen: in a match, the seats that other models play.
         earned: what each seat has been paid by name, whoever plays it.
     """
@@ -41,10 +39,19 @@ class EpisodeState:
     reply_limit: int
     waiting: dict[str, Request] = field(default_factory=dict)
     caches: dict[str, KVCache] = field(default_factory=dict)
-    tools: dict[str, Sequence[dict[str, Any]]] = field(default_factory=dict)
     match: Match | None = None
     frozen: dict[str, Frozen] = field(default_factory=dict)
     earned: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def context_for(self, name: str, turn: Turn) -> Trajectory:
+        """The conversation that this turn adds to. A new one is shown the same tools again."""
+        seat = self.episode.seats.get(name)
+        if seat and name not in turn.new_context:
+            return seat
+        self.caches.pop(name, None)
+        tools = () if turn.tools is None else turn.tools or (seat.tools if seat else ())
+        earlier = [*seat.earlier, replace(seat, earlier=[])] if seat else []
+        return Trajectory(earlier=earlier, tools=tools)
 
 
 @exercise("v0_5")
@@ -106,6 +113,7 @@ class Collector:
 
         def advance(moves: list[tuple[EpisodeState, list[Completion]]]) -> None:
             wait_for_all(self.advance(state, completions) for state, completions in moves)
+            bar.update(len(episodes) + sum(not state.waiting for state in states) - bar.n)
 
         episodes: list[Episode] = []
         planned = list(zip_longest(tasks, matches))
@@ -116,7 +124,6 @@ class Collector:
                     play_together(states, generate, advance)
                     wait_for_all(map(self.finish, states))
                 episodes += [state.episode for state in states]
-                bar.update(len(wave))
         return episodes
 
     def start(
@@ -192,21 +199,12 @@ class Collector:
         """Give the asked seats their new messages, unless a reply might not fit."""
         episode, seats, unread = state.episode, {}, {}
         for name, messages in turn.ask.items():
-            seat = episode.seats.get(name)
-            if seat and name not in turn.new_context:
-                seats[name], unread[name] = (
-                    seat,
-                    self._chat(state, name).follow_up(messages, seat.tokens[-1], seat.replies[-1]),
-                )
-                continue
-            seats[name] = Trajectory(
-                earlier=[*seat.earlier, replace(seat, earlier=[])] if seat else []
-            )
-            state.tools[name] = (
-                () if turn.tools is None else turn.tools or state.tools.get(name, ())
-            )
-            state.caches.pop(name, None)
-            unread[name] = self._chat(state, name).prompt(messages, state.tools[name])
+            seat = seats[name] = state.context_for(name, turn)
+            chat = self._chat(state, name)
+            if seat.turns:
+                unread[name] = chat.follow_up(messages, seat.tokens[-1], seat.replies[-1])
+            else:
+                unread[name] = chat.prompt(messages, seat.tools)
         room = self.max_context - state.reply_limit
         if any(len(seat.tokens) + len(unread[name]) > room for name, seat in seats.items()):
             episode.end = "context_limit"
@@ -235,15 +233,17 @@ class Collector:
         return choices
 
     def _reply(self, state: EpisodeState, seat: str, completion: Completion) -> Reply:
-        episode = state.episode
-        tools = state.tools[seat]
-        may_call = bool(tools) or self.max_turns > 1
-        text = self._chat(state, seat).reply(completion.tokens, may_call=may_call, tools=tools)
+        episode, text = state.episode, self._text(state, seat, completion)
         episode.seats[seat].write(
             completion, text, len(episode.rewards), state.waiting[seat].choices
         )
         episode.truncated |= not completion.finished and seat not in state.frozen
         return Reply(text, len(completion.tokens), truncated=not completion.finished)
+
+    def _text(self, state: EpisodeState, seat: str, completion: Completion) -> str:
+        tools = state.episode.seats[seat].tools
+        may_call = bool(tools) or self.max_turns > 1
+        return self._chat(state, seat).reply(completion.tokens, may_call=may_call, tools=tools)
 
 
 def _record(state: EpisodeState, turn: Turn) -> None:

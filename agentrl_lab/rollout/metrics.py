@@ -1,7 +1,7 @@
 """Figures from episodes. One that was dropped or never played is counted, and is in no mean."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from agentrl_lab.algos.passes import pass_at_k
 from agentrl_lab.envs.protocol import with_ratios
@@ -36,22 +36,27 @@ def summarise(episodes: Sequence[Episode]) -> dict[str, float]:
 
 
 def summarise_sources(
-    episodes: Sequence[Episode], samples: int, *, passes: bool = False
+    episodes: Sequence[Episode],
+    samples: int,
+    *,
+    passes: bool = False,
+    watched: Collection[str] = (),
 ) -> dict[str, float]:
     """The figures of all episodes together, and with several sources, of each apart.
 
-    Each task has `samples` episodes in a row. `passes` adds pass@k.
+    Each task has `samples` episodes in a row. `passes` adds pass@k. The sources in `watched` have
+    only their own figures.
     """
 
     def figures(some: Sequence[Episode]) -> dict[str, float]:
         return summarise(some) | (pass_rates(by_task(some, samples), samples) if passes else {})
 
-    apart, together = {}, figures(episodes)
+    apart, together = {}, figures([e for e in episodes if e.task.data_source not in watched])
     for name in filter(None, dict.fromkeys(episode.task.data_source for episode in episodes)):
         own = [episode for episode in episodes if episode.task.data_source == name]
         apart[name] = figures(own) | {"n": sum(map(bool, by_task(own, samples)))}
     # A score that only some sources log would count as 0 for the others.
-    logged = [each for each in apart.values() if each["n"]]
+    logged = [each for name, each in apart.items() if each["n"] and name not in watched]
     partial = {key for e in episodes for key in e.scores if not all(key in f for f in logged)}
     partial |= {key for key in together if "accuracy" in partial and key.startswith("pass@")}
     together = {key: value for key, value in together.items() if key not in partial}

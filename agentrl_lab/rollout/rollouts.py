@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,17 +11,20 @@ from agentrl_lab.data import Task, read_rows
 from agentrl_lab.data.order import rows_between, share_out
 from agentrl_lab.envs import Env, MakeEnv, SingleTurnEnv
 from agentrl_lab.errors import UserError, require_positive
+from agentrl_lab.lm.endpoint import Endpoint
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.rewards.adapters import as_reward
 from agentrl_lab.rewards.scorer import Scorer, ScoringSettings
 from agentrl_lab.rollout.collector import Collector
+from agentrl_lab.rollout.curriculum import Curriculum
 from agentrl_lab.rollout.engines.local import LocalEngine
 from agentrl_lab.rollout.engines.protocol import Engine
 from agentrl_lab.rollout.league import OpponentPool
 from agentrl_lab.rollout.matches import Match
 from agentrl_lab.rollout.metrics import by_task, require_some, summarise_sources
 from agentrl_lab.rollout.pipeline import Pipeline
+from agentrl_lab.rollout.remote import RemoteCollector
 from agentrl_lab.rollout.selection import Groups, Selection
 from agentrl_lab.rollout.trajectory import Episode
 from agentrl_lab.utils.log import log, warning_if_slow
@@ -31,7 +35,10 @@ MOST_EMPTY_STEPS = 10  # in a row. More suggest that something is down, such as 
 
 @dataclass(frozen=True)
 class Source:
-    """Tasks with an environment and a reward of their own. `weight` is their share of a step."""
+    """Tasks with an environment and a reward of their own. `weight` is their share of a step.
+
+    With a weight of 0 they are watched: measured apart, and never trained on.
+    """
 
     tasks: Sequence[Task]
     make_env: MakeEnv
@@ -57,6 +64,7 @@ class Rollouts:
     rewards: functions or reward models. Their weighted sum is added to what the environment pays.
     judge: one more, which is logged and never paid.
     selection: chooses the episodes to learn from, if not all.
+    curriculum: chooses each step's tasks, if not in shuffled order.
     league: seats opponents, in a game with several sides.
     steps: how many the run will take, for a reward with a schedule.
     pipeline: samples the training episodes elsewhere, or ahead of the update.
@@ -83,6 +91,7 @@ class Rollouts:
     seed: int = 0
     steps: int = 1
     selection: Selection | None = None
+    curriculum: Curriculum | None = None
     league: OpponentPool | None = None
     pipeline: Pipeline | None = None
     sources: Mapping[str, Source] = field(init=False, repr=False)
@@ -90,19 +99,23 @@ class Rollouts:
     _warned: set[str] = field(init=False, default_factory=set)
     _empty_steps: int = field(init=False, default=0)
 
+    @property
+    def watched(self) -> list[str]:
+        return [name for name, source in self.sources.items() if not source.weight]
+
     def play(
         self,
-        policy: Policy,
+        policy: Policy | Endpoint,
         tasks: Sequence[Task],
         sampling: Sampling,
         engine: Engine | None = None,
         matches: Sequence[Match] = (),
     ) -> list[Episode]:
         """One scored episode for each task. An environment with its own reward pays as it plays."""
-        episodes = self.collector(policy, engine).collect(tasks, sampling, matches)
+        episodes = (collector := self.collector(policy, engine)).collect(tasks, sampling, matches)
         for source in self.sources.values():
             own = [e for e in episodes if e.is_usable and self.source_of(e.task) is source]
-            facts = policy.chat, source.scorer, self.steps_done, self.steps
+            facts = collector.chat, source.scorer, self.steps_done, self.steps
             attempts = [episode.attempt(*facts) for episode in own if source.scorer.parts]
             with warning_if_slow("a reward has not returned. If it can hang, set scoring.timeout."):
                 for episode, scored in zip(own, source.scorer.score(attempts), strict=False):
@@ -135,10 +148,14 @@ class Rollouts:
     ) -> dict[str, float]:
         """The mean reward and scores on these tasks, with pass@k if each gets several samples."""
         episodes = self.play_held_out(policy, as_tasks(tasks), temperature, samples)
-        return summarise_sources(episodes, samples, passes=True)
+        return summarise_sources(episodes, samples, passes=True, watched=self.watched)
 
     def play_held_out(
-        self, policy: Policy, tasks: Sequence[Task], temperature: float = 0.0, samples: int = 1
+        self,
+        policy: Policy | Endpoint,
+        tasks: Sequence[Task],
+        temperature: float = 0.0,
+        samples: int = 1,
     ) -> list[Episode]:
         if self.pipeline:
             self.pipeline.drain()
@@ -150,27 +167,35 @@ class Rollouts:
 
     def tasks_for_step(self, step: int, later_round: int = 0) -> list[Task]:
         """Later rounds have orders of their own, so that no step's usual rows are used up."""
-        if not all(source.tasks for source in self.sources.values()):
+        trained = {name: source for name, source in self.sources.items() if source.weight}
+        if not (trained and all(source.tasks for source in trained.values())):
             raise UserError("There are no tasks to train on.")
         seed = derive_seed(self.seed, later_round, 0, 0) if later_round else self.seed
-        weights = [source.weight for source in self.sources.values()]
+        weights = [source.weight for source in trained.values()]
         starts, stops = (share_out(n * self.tasks_per_step, weights) for n in (step - 1, step))
+        choose: Any = rows_between
+        if self.curriculum:
+            choose = partial(self.curriculum.choose, done=(step - 1) / max(1, self.steps - 1))
         return [
             replace(task, data_source=name) if name else task
-            for (name, source), start, stop in zip(self.sources.items(), starts, stops, strict=True)
-            for task in rows_between(source.tasks, start, stop, seed)
+            for (name, source), start, stop in zip(trained.items(), starts, stops, strict=True)
+            for task in choose(source.tasks, start, stop, seed)
         ]
 
-    def collector(self, policy: Policy, engine: Engine | None = None) -> Collector:
+    def collector(self, policy: Policy | Endpoint, engine: Engine | None = None) -> Collector:
+        at_once = min(
+            self.batch_size, *(s.at_once or self.batch_size for s in self.sources.values())
+        )
+        if isinstance(policy, Endpoint):
+            no_chat: Any = None
+            bounds = self.max_turns, self.max_context, at_once
+            return RemoteCollector(None, no_chat, self.env_for, *bounds, endpoint=policy)
         if self.max_new_tokens >= (context := min(self.max_context, policy.context_length)):
             raise UserError(
                 f"max_new_tokens={self.max_new_tokens} leaves no room for a prompt in a context "
                 f"of {context} tokens."
             )
         engine = engine or LocalEngine(policy.model, policy.chat.stop_ids, self.batch_size)
-        at_once = min(
-            self.batch_size, *(s.at_once or self.batch_size for s in self.sources.values())
-        )
         limits = self.max_turns, context, at_once, self.constrain
         find = self.league.find if self.league else None
         return Collector(engine, policy.chat, self.env_for, *limits, find)
@@ -223,7 +248,10 @@ class Rollouts:
                     "Choosing episodes needs one reward for each, and this environment pays single "
                     "seats. Use selection.method=all."
                 )
-            return by_task(rounds[-1], self.group_size)
+            groups = by_task(rounds[-1], self.group_size)
+            if self.curriculum:
+                self.curriculum.record(groups)
+            return groups
 
         def new_tasks() -> list[Task]:
             return self.tasks_for_step(step, len(rounds))
@@ -250,8 +278,11 @@ class Rollouts:
     def __post_init__(self) -> None:
         require_positive(self, "tasks_per_step", "group_size", "max_new_tokens", "max_turns")
         require_positive(self, "temperature", "top_p", "batch_size")
-        if self.league and (self.selection or (self.pipeline and self.pipeline.staleness)):
-            raise UserError("A league cannot be combined with a selection or with staleness.")
+        is_stale = self.pipeline and self.pipeline.staleness
+        if self.league and (self.selection or self.curriculum or is_stale):
+            raise UserError(
+                "A league cannot be combined with a selection, curriculum or staleness."
+            )
         if isinstance(self.tasks, Mapping):
             if not all(isinstance(source, Source) for source in self.tasks.values()):
                 raise UserError(

@@ -41,6 +41,7 @@ class Trajectory:
         reply_places: for each reply, its place in `messages`.
         allowed: for each action, the tokens that sampling was limited to. Empty if it was free.
         version: in training, how many steps the policy that played had taken.
+        tools: the schemas that the seat was shown.
         earlier: if the environment replaced this seat's context, the conversations before that.
     """
 
@@ -53,6 +54,7 @@ class Trajectory:
     version: int | None = None
     earlier: list["Trajectory"] = field(default_factory=list)
     reply_places: list[int] = field(default_factory=list)
+    tools: Sequence[dict[str, Any]] = ()
 
     @property
     def pieces(self) -> list["Trajectory"]:
@@ -169,7 +171,7 @@ class Episode:
         own = self.seat_rewards.get(seat, [])
         return [a + b for a, b in zip_longest(self.rewards, own, fillvalue=0.0)]
 
-    def attempt(self, chat: Chat, scorer: Scorer, step: int = 0, steps: int = 1) -> Attempt:
+    def attempt(self, chat: Chat | None, scorer: Scorer, step: int = 0, steps: int = 1) -> Attempt:
         """What every kind of reward is given."""
         if len(self.seats) != 1 and any(part.reads_text for part in scorer.parts):
             raise UserError("`reward` scores one conversation. With several seats, pay in the env.")
@@ -187,10 +189,15 @@ class Episode:
             final_response=self.env.final_response if isinstance(self.env, HasResponse) else None,
             prompt_ids=seat.tokens[:start],
             completion_ids=seat.tokens[start:],
-            decode=lambda ids: chat.text(ids, show_control=True),
             step=step,
             steps=steps,
         )
+        if chat is None:  # an endpoint's tokens are unknown, so characters stand in for them
+            asked = "\n".join(message["content"] for message in attempt.returned_chat[:-1])
+            read, written = ([*map(ord, text)] for text in (asked, attempt.response))
+            attempt = replace(attempt, prompt_ids=read, completion_ids=written)
+            return replace(attempt, decode=lambda ids: "".join(map(chr, ids)))
+        attempt = replace(attempt, decode=lambda ids: chat.text(ids, show_control=True))
         if attempt.returned_chat is attempt.messages:
             return attempt
         prompt_ids = chat.prompt(attempt.returned_chat[:-1])
@@ -238,6 +245,6 @@ def task_record(task: Task) -> dict[str, Any]:
 
 def _seat_record(seat: Trajectory, chat: Chat | None) -> dict[str, Any]:
     listed = [each if isinstance(each, list) else [] for each in seat.allowed]  # masks are large
-    record = vars(seat) | {"allowed": listed if any(listed) else []}
+    record = vars(seat) | {"allowed": listed if any(listed) else [], "tools": list(seat.tools)}
     record["earlier"] = [_seat_record(piece, chat) for piece in seat.earlier]
     return record | ({"spelled": seat.spelled(chat)} if chat else {})

@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.headline import is_rate, lower_is_better
-from agentrl_lab.runs.report import as_svg, render
+from agentrl_lab.runs.pages import render
+from agentrl_lab.runs.report import as_svg
+from agentrl_lab.runs.scores import is_rate, lower_is_better
 from agentrl_lab.runs.statistics import differ, interval
 from agentrl_lab.utils.files import write_text
 

@@ -1,16 +1,26 @@
-"""Name what is wrong with an RL run, from its logged figures alone.
+"""Name what is wrong with an RL run, from its logged figures and its latest stored episodes.
 
 Each check is a rule of thumb. It says what it saw, so that the reader can overrule it.
 """
 
 import math
 import statistics
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from agentrl_lab.runs.folder import Run
+from agentrl_lab.runs.outcomes import (
+    failures,
+    has_called,
+    has_tools,
+    is_usable,
+    passed,
+    seems_right,
+)
+from agentrl_lab.runs.scores import is_rate
 
-FEWEST_STEPS = 4
+FEWEST_STEPS, FEWEST_EPISODES, LATEST_EPISODES = 4, 8, 256
 SOLVED = 0.85  # above this, a sure policy and idle groups are what success looks like
 
 
@@ -33,6 +43,10 @@ class Chart:
     def __init__(self, run: Run) -> None:
         self.rows, self.summary, self.config = run.metrics, run.summary, run.config
         self.quarter = max(2, len(self.rows) // 4)
+        first = run.last_stored_step("train") - self.quarter + 1
+        stored = run.episodes() if run.measurement else run.episodes("train", first)
+        self.episodes = list(deque(filter(is_usable, stored), LATEST_EPISODES))
+        self.is_long = len(self.rows) >= FEWEST_STEPS
 
     def values(self, name: str) -> list[float]:
         return [row[name] for row in self.rows if abs(row.get(name, math.nan)) < 1e100]
@@ -56,24 +70,73 @@ class Chart:
     @property
     def success(self) -> float:
         """The share of recent training episodes that were right or won, if that is logged."""
-        return self.late("accuracy" if self.values("accuracy") else "win_rate")
+        own = self.summary.get("metric", "")
+        names = [own] * (is_rate(own) or own == "f1") + ["accuracy", "win_rate"]
+        return next((self.late(name) for name in names if self.values(name)), math.nan)
+
+    @property
+    def is_solved(self) -> bool:
+        """In training, and on the held-out cases if they have been measured."""
+        metric, after = self.summary.get("metric", ""), self.summary.get("after", 1)
+        success = self.success
+        if math.isnan(success) and max(self.values("reward"), default=2) <= 1:
+            success = self.late("reward")
+        return success >= SOLVED and (after >= SOLVED or not (is_rate(metric) or metric == "f1"))
 
 
 def diagnose(run: Run) -> list[Finding]:
     """What is wrong, with likely causes before their symptoms."""
-    if why_not(run):
+    if run.config.get("trainer") != "rl":
         return []
     chart = Chart(run)
-    return [finding for check in CHECKS if (finding := check(chart))]
+    # With the task solved, the rest is only what success looks like.
+    checks = ALWAYS if chart.is_solved else CHECKS if chart.is_long else FROM_EPISODES
+    return [finding for check in checks if (finding := check(chart))]
 
 
 def why_not(run: Run) -> str:
-    """Why a run cannot be examined, if it cannot."""
+    """Why a run cannot be fully examined, if it cannot."""
     if run.config.get("trainer") != "rl":
         return f"The checks are for language-model RL, and this is a {run.config['trainer']} run."
     if len(run.metrics) < FEWEST_STEPS:
-        return f"The checks need at least {FEWEST_STEPS} steps."
+        return f"Its episodes show no problem. The other checks need at least {FEWEST_STEPS} steps."
     return ""
+
+
+def unused_tool(chart: Chart) -> Finding | None:
+    offered = [episode for episode in chart.episodes if has_tools(episode)]
+    if chart.config.get("env") in ("tools", "search") and chart.setting("tools.use") != "none":
+        offered = [e for e in chart.episodes if e["task"]["ground_truth"] != "[]"]
+    calling, solved = sum(map(has_called, offered)), sum(map(passed, offered))
+    if len(offered) < FEWEST_EPISODES or calling > 0.03 * len(offered):
+        return None
+    if solved >= SOLVED * len(offered):
+        return None
+    return Finding(
+        "unused_tool",
+        "The model does not call its tools, so no reward can teach it to use them well.",
+        f"It made a call in {calling} of the latest {len(offered)} episodes that offered one.",
+        "Ask for the tool by name in system_prompt, and measure again. If it still makes no call, "
+        "show it some with warm_start.data, or choose a model that was trained to call tools.",
+    )
+
+
+def missed_answers(chart: Chart) -> Finding | None:
+    missed = [
+        episode for episode in chart.episodes if episode["reward"] <= 0 and seems_right(episode)
+    ]
+    if len(missed) < max(3, 0.15 * len(chart.episodes)):
+        return None
+    seat = [*missed[0]["seats"].values()][-1]
+    reply = next(m["content"] for m in seat["messages"][::-1] if m["role"] == "assistant")
+    return Finding(
+        "missed_answers",
+        "Replies that seem right earn nothing: the reward and the model disagree about the format.",
+        f"That is {len(missed)} of the latest {len(chart.episodes)} episodes. One ends in "
+        f"{reply[-80:]!r}, and its truth is {missed[0]['task']['ground_truth']!r:.40}.",
+        f"Make reward ({chart.config.get('reward')}) accept such replies, or have system_prompt "
+        "ask for the format that it wants.",
+    )
 
 
 def failing_agent(chart: Chart) -> Finding | None:
@@ -154,19 +217,45 @@ def sampler_gap(chart: Chart) -> Finding | None:
 
 
 def zero_reward(chart: Chart) -> Finding | None:
-    rewards = chart.values("reward")
-    if not rewards or max(abs(chart.late("reward")), abs(chart.mean("reward"))) > 0.02:
-        return None
-    if any(name.startswith("seat_reward/") for name in chart.rows[-1]):
+    rewards, episodes = chart.values("reward"), chart.episodes
+    if any(episode["seat_rewards"] for episode in episodes):
         return None  # what one seat wins, another loses
-    if statistics.pstdev(rewards) > 0.03 or chart.mean("idle_groups") < 0.5:
+    if not chart.is_long:
+        if len(episodes) < 2 * FEWEST_EPISODES or any(episode["reward"] for episode in episodes):
+            return None
+        evidence = f"It is exactly 0 in all of the latest {len(episodes)} episodes"
+    elif not max(abs(chart.late("reward")), abs(chart.mean("reward"))) <= 0.02:
+        return None
+    elif statistics.pstdev(rewards) > 0.03 or chart.mean("idle_groups") < 0.5:
         return None  # a reward that merely averages 0
-    evidence = f"It is exactly 0 in {rewards.count(0)} of {len(rewards)} steps"
-    advice = "Read some episodes. If the model is never right, add a warm start or easier tasks."
+    else:
+        evidence = f"It is exactly 0 in {rewards.count(0)} of {len(rewards)} steps"
+    advice = (
+        "Read some episodes. Check that the prompt says what to do, and then that the reward "
+        "accepts a right reply. If both do, begin with easier tasks or a warm start."
+    )
     if (accuracy := chart.mean("accuracy")) > 0.1:
         evidence += f", though {accuracy:.0%} of the answers were right"
         advice = f"Test reward ({chart.config.get('reward')}) on a right answer by hand."
+    elif commonest := next(iter(failures(episodes)), None):
+        evidence += f". Most often, an episode {commonest}"
     return Finding("zero_reward", "The reward is stuck at zero.", f"{evidence}.", advice)
+
+
+def sudden_fall(chart: Chart) -> Finding | None:
+    name = "accuracy" if chart.values("accuracy") else "reward"
+    steps, values = [row["step"] for row in chart.rows if name in row], chart.values(name)
+    for n in range(1, len(values) - 1):
+        before, since = _mean(values[max(0, n - 3) : n]), values[n:]
+        # A step has few tasks, so one low value may be luck. It must stay down.
+        if before >= 0.3 and values[n - 1] > before / 2 > max(since) and _mean(since) < before / 3:
+            return Finding(
+                "sudden_fall",
+                "The model got much worse at once, and has not recovered: an update was too large.",
+                f"Its {name} was {before:.2f} before step {steps[n]}, then {_mean(since):.2f}.",
+                f"Start again with a tenth of {chart.now('optim.lr')}, and with optim.warmup=5.",
+            )
+    return None
 
 
 def no_variance(chart: Chart) -> Finding | None:
@@ -175,8 +264,6 @@ def no_variance(chart: Chart) -> Finding | None:
     if not (stalled or (idle > 0.85 and chart.early("idle_groups") > 0.8)) or zero_reward(chart):
         return None
     advice = f"Raise {chart.now('rollout.temperature')} or {chart.now('rollout.samples')}."
-    if chart.success >= SOLVED:
-        advice = "The tasks are already solved. Give data.train harder ones."
     return Finding(
         "no_variance",
         "Within a group the rewards are nearly always equal, so there is little to learn from.",
@@ -188,12 +275,16 @@ def no_variance(chart: Chart) -> Finding | None:
 def entropy_collapse(chart: Chart) -> Finding | None:
     # Not `entropy`, which is logged only for what is trained, and a collapsed policy has no signal.
     first, late = _mean(chart.values("surprise")[:2]), chart.late("surprise")
-    if not late < 0.15 * first or chart.success >= SOLVED:
+    rewards = chart.early("reward"), chart.late("reward")
+    has_fallen = rewards[1] < rewards[0] - 0.25 * abs(rewards[0])
+    # A real model starts with little entropy, so a smaller fall counts if the reward falls too.
+    if not late < (0.5 if has_fallen else 0.15) * first or chart.success >= SOLVED:
         return None
+    also = ", while the reward fell from {:.2f} to {:.2f}".format(*rewards) if has_fallen else ""
     return Finding(
         "entropy_collapse",
         "Entropy has collapsed: the policy stopped exploring before it solved the task.",
-        f"It fell from {first:.3f} to {late:.3f} nats a token.",
+        f"It fell from {first:.3f} to {late:.3f} nats a token{also}.",
         f"Lower {chart.now('optim.lr')}, or raise {chart.now('algo.entropy_coef')}.",
     )
 
@@ -237,12 +328,17 @@ CHECKS: list[Callable[[Chart], Finding | None]] = [
     failing_tools,
     truncated,
     sampler_gap,
+    unused_tool,
+    missed_answers,
     zero_reward,
+    sudden_fall,
     proxy_rising,
     runaway_kl,
     entropy_collapse,
     no_variance,
 ]
+FROM_EPISODES = [unused_tool, missed_answers, zero_reward]  # these need no curve
+ALWAYS = [failing_agent, dropped_episodes]  # these make the figures unreliable
 
 
 def _mean(values: list[float]) -> float:

@@ -14,13 +14,13 @@ from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.utils.yaml_files import read_yaml
 
 FORMAT = 1
-FORMAT_FILE = "format.json"
+FORMAT_FILE, MEASUREMENT = "format.json", "measurement.json"
 STEPS_PER_ROLLOUT_FILE = 50
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run on disk, finished or not."""
+    """A run on disk, finished or not, or a stored evaluation."""
 
     path: Path
 
@@ -29,7 +29,7 @@ class Run:
         run = cls(Path(path))
         if not (run.path / "config.yaml").is_file():
             raise UserError(f"{path} is not a run folder: it has no config.yaml.")
-        for file in (run.path / FORMAT_FILE, run.path / "summary.json"):
+        for file in (run.path / FORMAT_FILE, run.path / "summary.json", run.path / MEASUREMENT):
             if file.exists():
                 check_format(_read_json(file), file)
         return run
@@ -62,6 +62,17 @@ class Run:
         return stored and migrations.summary(stored)
 
     @property
+    def measurement(self) -> dict[str, Any]:
+        """A stored evaluation's result. It is empty for a run."""
+        return self._optional(MEASUREMENT, shapes.Measurement)
+
+    @property
+    def watched(self) -> list[str]:
+        """The sources that are measured, and not trained on."""
+        sources = self.config.get("sources", {}).items()
+        return [name for name, each in sources if not (each.get("train") and each.get("weight", 1))]
+
+    @property
     def stages(self) -> list[dict[str, Any]]:
         """The finished run's held-out score at each stage, if it was delivered."""
         stored = self._optional("evaluation.json", shapes.Evaluation)
@@ -83,6 +94,12 @@ class Run:
     def rollouts(self, split: str, step: int) -> list[Row]:
         """The stored episodes of one step. The split is `train` or `eval`."""
         return list(self.episodes(split, step, step))
+
+    def result_episodes(self) -> list[Row]:
+        """Those of a stored evaluation, or of a finished run's last one."""
+        if self.measurement:
+            return list(self.episodes())
+        return self.rollouts("eval", self.summary["steps"])
 
     def episodes(
         self, split: str | None = None, first: int = 0, last: float = math.inf

@@ -1,29 +1,17 @@
 """The top of a report: what was trained, and whether it worked."""
 
-from collections import defaultdict
-from statistics import fmean
 from typing import Any
 
 from scipy import stats
 
 from agentrl_lab.runs.folder import Run
+from agentrl_lab.runs.outcomes import figures, task_outcomes
+from agentrl_lab.runs.scores import is_share_of_cases, lower_is_better
 from agentrl_lab.runs.statistics import CONFIDENCE, paired_gain
 from agentrl_lab.utils.objects import readable
 
 METHODS = {"rl": "RL", "sft": "SFT", "warm-start": "SFT", "dpo": "DPO", "ppo": "PPO"}
 METHODS |= {"reinforce": "REINFORCE", "group_norm": "GRPO", "gae": "PPO"}
-
-
-def is_rate(metric: str) -> bool:
-    return metric.endswith(("accuracy", "rate")) or "pass@" in metric or "win_rate/" in metric
-
-
-def is_share_of_cases(metric: str, value: float) -> bool:
-    return is_rate(metric) and metric != "token_accuracy" and 0 <= value <= 1
-
-
-def lower_is_better(metric: str, goal: str | None) -> bool:
-    return goal == "min" if goal else metric.endswith(("loss", "error"))
 
 
 def what_was_trained(config: dict[str, Any]) -> str:
@@ -34,13 +22,22 @@ def what_was_trained(config: dict[str, Any]) -> str:
     if trainer == "rl":
         estimator = config["algo"]["estimator"]
         method += f" ({METHODS.get(estimator, estimator)}) in the environment {config['env']},"
-    data = ", ".join(config.get("sources", {})) or config["data"]["train"]
+    sources = config.get("sources", {}).items()
+    data = (
+        ", ".join(name for name, s in sources if s["train"] and s["weight"])
+        or config["data"]["train"]
+    )
     return readable(f"The model {config['model']} was trained {method} on the data {data}.")
+
+
+def best_start(summary: dict[str, Any]) -> float:
+    """What a gain is counted from. A run of an earlier release measured only one start."""
+    return float(summary["starts"].get("best", summary["before"]))
 
 
 def whether_it_worked(run: Run) -> str:
     summary = run.summary
-    metric, before, after = summary["metric"], summary["before"], summary["after"]
+    metric, before, after = summary["metric"], best_start(summary), summary["after"]
     improved = (after < before) == lower_is_better(metric, run.config.get("eval", {}).get("goal"))
     if before == after:
         return "No change."
@@ -54,7 +51,7 @@ def whether_it_worked(run: Run) -> str:
 def _is_beyond_luck(run: Run) -> bool | None:
     """By Welch's test, Fisher's for a rate, or a paired one. None if the run holds too little."""
     summary = run.summary
-    metric, means = summary["metric"], (summary["before"], summary["after"])
+    metric, means = summary["metric"], (best_start(summary), summary["after"])
     counts = summary["n_before"], summary["n_eval"]
     spreads = [summary[side].get(f"{metric}_std") for side in ("eval_before", "eval_after")]
     if None not in spreads:
@@ -63,20 +60,20 @@ def _is_beyond_luck(run: Run) -> bool | None:
     if all(is_share_of_cases(metric, mean) for mean in means):
         table = [[round(r * n), n - round(r * n)] for r, n in zip(means, counts, strict=True)]
         return stats.fisher_exact(table).pvalue <= 1 - CONFIDENCE
-    before, after = (_by_task(run, metric, step) for step in (0, summary["steps"]))
+    before = _by_task(run, metric, "eval" if means[0] == summary["before"] else "start", 0)
+    after = _by_task(run, metric, "eval", summary["steps"])
     if not (tasks := sorted(before.keys() & after.keys())):
         return None
     gain, margin = paired_gain([before[t] for t in tasks], [after[t] for t in tasks])
     return abs(gain) > margin
 
 
-def _by_task(run: Run, metric: str, step: int) -> dict[str, float]:
+def _by_task(run: Run, metric: str, split: str, step: int) -> dict[str, float]:
     """Each held-out task's mean, since the episodes of one task are not independent."""
-    values = defaultdict(list)
-    for episode in run.episodes("eval", step, step):
-        source = episode["task"].get("data_source", "")
-        scores = episode["scores"] | {"reward": episode["reward"]}
-        name = metric if metric in scores else metric.removeprefix(f"{source}/")
-        if name in scores and episode["rewards"] and episode["end"] != "dropped":
-            values[str(episode["task"])].append(scores[name])
-    return {task: fmean(own) for task, own in values.items()}
+    values, watched = {}, run.watched
+    for each in task_outcomes(run.episodes(split, step, step)):
+        logged, source = figures(each.episodes[0]), each.task.data_source
+        name = metric if metric in logged else metric.removeprefix(f"{source}/")
+        if name in logged and (source not in watched or name != metric):
+            values[str(each.episodes[0]["task"])] = each.mean(name)
+    return values

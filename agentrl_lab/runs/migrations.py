@@ -15,7 +15,7 @@ def config(stored: Any) -> Any:
 
 def summary(stored: Stored) -> Stored:
     added: Stored = {"n_before": stored["n_eval"], "stopped_by": None, "own_code": [], "code": {}}
-    return added | {"eval_before": {}, "eval_after": {}, "peak_memory": None} | stored
+    return added | {"eval_before": {}, "eval_after": {}, "peak_memory": None, "starts": {}} | stored
 
 
 def episode(stored: Stored) -> Stored:
@@ -23,10 +23,11 @@ def episode(stored: Stored) -> Stored:
     for key, default in {"log": [], "set_aside": False, "seat_rewards": {}}.items():
         stored.setdefault(key, default)
     for seat in stored["seats"].values():
-        seat.setdefault("earlier", [])
+        for piece in [seat, *seat.setdefault("earlier", [])]:
+            piece.setdefault("tools", None)  # not known
     return stored
 
 
 def checkpoint(stored: Stored) -> Stored:
     added: Stored = {"counts": {}, "stopped_by": {}, "seconds": 0.0, "own_code": [], "history": []}
-    return added | {"best": {}, "inputs": None} | stored
+    return added | {"best": {}, "inputs": None, "starts": {}} | stored

@@ -7,22 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 
 from agentrl_lab.exercise import describe_code
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.folder import Run
-from agentrl_lab.runs.headline import (
-    is_rate,
-    is_share_of_cases,
-    what_was_trained,
-    whether_it_worked,
-)
+from agentrl_lab.runs.headline import best_start, what_was_trained, whether_it_worked
 from agentrl_lab.runs.jsonl import Row
-from agentrl_lab.runs.replay import replay_html
-from agentrl_lab.runs.statistics import rate_interval
-from agentrl_lab.runs.transcripts import outcome
+from agentrl_lab.runs.measurement import write_measurement_report
+from agentrl_lab.runs.pages import render
+from agentrl_lab.runs.paired import compare_watched
+from agentrl_lab.runs.scores import describe_interval, show_gain, show_score
 from agentrl_lab.utils.files import write_text
 
 EXAMPLES, GAMES = 6, 2
@@ -76,6 +71,8 @@ LIMITS = {
 
 def write_report(run: Run) -> Path:
     """Write `report.html` from what the folder holds, and return its path."""
+    if run.measurement:
+        return write_measurement_report(run)
     rows, summary = run.metrics, run.summary
     logged = dict.fromkeys(name for row in rows for name in row if name != "step")
     first = [summary.get("metric"), *MEANINGS]
@@ -97,42 +94,20 @@ def write_report(run: Run) -> Path:
         trained=what_was_trained(run.config),
         verdict=whether_it_worked(run) if summary else "",
         steps_done=len(rows),
-        show=show_score,
+        start=best_start(summary) if summary else None,
+        starts=describe_starts(summary) if summary else "",
         describe_code=describe_code,
         stages=run.stages,
         notes=result_notes(run) if summary else [],
         changes=run.inputs.get("changes", []),
-        describe_interval=describe_interval,
         findings=diagnose(run),
         charts=charts,
         constants=constants,
         examples=examples[:GAMES] if before and before[0]["log"] else examples,
-        outcome=outcome,
-        replay_html=replay_html,
         config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
     )
     write_text(run.report, page)
     return run.report
-
-
-def render(template: str, **fields: Any) -> str:
-    # Autoescaping is what keeps a model's or a user's text from becoming markup.
-    pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    return pages.get_template(template).render(**fields)
-
-
-def show_score(metric: str, value: float) -> str:
-    """A rate as a percentage, anything else as a plain number."""
-    return f"{value:.1%}" if is_rate(metric) else f"{value:.4g}"
-
-
-def show_interval(rate: float, cases: int) -> str:
-    return "95% interval {:.1%} to {:.1%}".format(*rate_interval(rate, cases))
-
-
-def describe_interval(metric: str, value: float, cases: int) -> str:
-    """Words to follow a count of cases. Only a figure that is a share of those cases gets any."""
-    return f", {show_interval(value, cases)}" if is_share_of_cases(metric, value) else ""
 
 
 def describe_result(summary: dict[str, Any]) -> str:
@@ -142,8 +117,17 @@ def describe_result(summary: dict[str, Any]) -> str:
     cases = cases if cases == earlier else f"{earlier} before and {cases} after"
     return (
         f"Held-out {summary['metric'].replace('_', ' ')}: {before} before, {after} after "
-        f"(n = {cases}, {summary['seconds']:.0f} s)."
-    )
+        f"(n = {cases}, {summary['seconds']:.0f} s). {describe_starts(summary)}"
+    ).rstrip()
+
+
+def describe_starts(summary: dict[str, Any]) -> str:
+    """A greedy model can hide what it does a third of the time, which flatters a gain."""
+    if not (starts := summary["starts"]):
+        return ""
+    metric, gain = summary["metric"], summary["after"] - best_start(summary)
+    both = " and ".join(f"{show_score(metric, starts[way])} {way}" for way in ("greedy", "sampled"))
+    return f"The start was {both}, so the gain is {show_gain(metric, gain)}."
 
 
 def describe_stage(metric: str, stage: dict[str, Any]) -> str:
@@ -171,10 +155,12 @@ def result_notes(run: Run) -> list[str]:
     for name, what_happened in LIMITS.items():
         if share := summary["eval_after"].get(name):
             notes.append(f"{share:.1%} of the held-out episodes {what_happened}.")
+    if watched := run.watched:
+        notes += compare_watched(watched, run.rollouts("eval", 0), run.result_episodes())
     if all(row.get("idle_groups") == 1 for row in run.metrics):
         notes.append(
             "In every group all rewards were equal, so there was nothing to learn from. "
-            "Try more steps, more samples, longer replies or a stronger model."
+            "Read some episodes with `agentrl-lab rollouts`, and check the prompt and the reward."
         )
     return notes
 

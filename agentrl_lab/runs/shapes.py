@@ -3,7 +3,7 @@
 Keys that are not listed here pass unchecked.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -36,6 +36,20 @@ class Summary(Shape):
     code: dict[str, str] = {}
     eval_before: dict[str, float] = {}
     eval_after: dict[str, float] = {}
+    starts: dict[str, float] = {}
+
+
+class Measurement(Versioned):
+    target: str
+    split: Literal["train", "eval"]
+    metric: str
+    figures: dict[str, float]
+    n_eval: int = Field(ge=1)
+
+
+class PassRate(Shape):
+    key: str
+    pass_rate: float = Field(ge=0, le=1)
 
 
 class Command(Shape):

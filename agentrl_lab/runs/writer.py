@@ -62,6 +62,10 @@ class RunWriter:
             summary = {"step": step, "split": split, "episodes": len(episodes), **metrics}
             jsonl.append(self.run.rollout_file("steps", step), [summary])
 
+    def store_other_start(self, episodes: Sequence[Row]) -> None:
+        with replacing(self.run.rollout_file("start", 0)) as file:
+            file.write(jsonl.as_bytes({"step": 0, "split": "start", **each} for each in episodes))
+
     def save_checkpoint(self, step: int, state: dict[str, Any], keep: int) -> None:
         with replacing(self.run.path / "checkpoints" / f"step_{step:06d}.pt") as file:
             torch.save({"format": FORMAT, "step": step, **state}, file)
@@ -74,8 +78,8 @@ class RunWriter:
 
     def forget_evaluations(self) -> None:
         for log in (self.run.path / "rollouts").glob("*.jsonl"):
-            if log.name.startswith(("eval_", "steps_")):
-                kept = [row for row in jsonl.rows(log) if row.get("split") != "eval"]
+            if log.name.startswith(("eval_", "start_", "steps_")):
+                kept = [row for row in jsonl.rows(log) if row.get("split") == "train"]
                 with replacing(log) as file:
                     file.write(jsonl.as_bytes(kept))
 

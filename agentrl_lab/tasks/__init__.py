@@ -4,6 +4,7 @@ Importing a task registers it, through the same functions that a user's own task
 """
 
 from agentrl_lab.tasks import (  # noqa: F401
+    calls,
     cipher,
     diary,
     facts,

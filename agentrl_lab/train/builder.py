@@ -14,6 +14,8 @@ from agentrl_lab.base.trainer import Trainer
 from agentrl_lab.classic.settings import GymConfig
 from agentrl_lab.classic.trainer import GymTrainer
 from agentrl_lab.data.tasks import Task
+from agentrl_lab.errors import UserError
+from agentrl_lab.lm.endpoint import Endpoint
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.lora import add_adapters
 from agentrl_lab.lm.policy import Policy, Pretrained
@@ -39,7 +41,8 @@ from agentrl_lab.rl import (
 from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.rl.loss import FunctionLoss
 from agentrl_lab.rl.methods import LOSSES, POLICY_LOSSES
-from agentrl_lab.rl.settings import AlgoSettings
+from agentrl_lab.rl.settings import AlgoSettings, CurriculumSettings
+from agentrl_lab.rollout.curriculum import Curriculum, PassRates, by_column, by_pass_rate
 from agentrl_lab.rollout.engines.local import LocalReplica
 from agentrl_lab.rollout.engines.protocol import EngineConfig, Replica
 from agentrl_lab.rollout.engines.ray_workers import RayEngine
@@ -48,11 +51,13 @@ from agentrl_lab.rollout.league import OpponentPool
 from agentrl_lab.rollout.pipeline import Pipeline
 from agentrl_lab.rollout.rollouts import Rollouts, Source
 from agentrl_lab.rollout.selection import balanced_sampling, dynamic_filter
+from agentrl_lab.runs.measurement import stored_pass_rates
 from agentrl_lab.train.preflight import check_prompts
 from agentrl_lab.train.warm_start import demonstrations
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.objects import name_of
 from agentrl_lab.utils.plugins import forget_files, is_users_code, load_function
+from agentrl_lab.utils.settings import expand_home
 
 
 def build(config: RunConfig, data: Data | None = None) -> tuple[Trainer, Evaluator]:
@@ -63,6 +68,7 @@ def build(config: RunConfig, data: Data | None = None) -> tuple[Trainer, Evaluat
     torch.manual_seed(config.seed)
     if isinstance(config, RLConfig) and config.trainer != WARM_START:
         evaluator = rl_evaluator(config, data)
+        assert isinstance(evaluator.policy, Policy)
         return rl_trainer(config, evaluator.policy, evaluator.rollouts), evaluator
     assert isinstance(config, GymConfig | ModelConfig)
     trainer = GymTrainer(config) if isinstance(config, GymConfig) else offline_trainer(config, data)
@@ -106,6 +112,8 @@ def rl_trainer(config: RLConfig, policy: Policy, rollouts: Rollouts) -> RLTraine
         rollouts.selection = balanced_sampling(
             selection.keep, selection.max_rounds, selection.success_above
         )
+    if config.curriculum:
+        rollouts.curriculum = _curriculum(config.curriculum, rollouts)
     if replica := _replica(config, policy):
         rollouts.pipeline = Pipeline(replica, config.rollout.staleness, config.steps, config.seed)
     learners, critic, teacher, kl = [(policy.model, optim.lr)], None, None, None
@@ -139,18 +147,24 @@ def rl_trainer(config: RLConfig, policy: Policy, rollouts: Rollouts) -> RLTraine
     )
 
 
-def rl_evaluator(config: RLConfig, data: Data) -> RolloutEvaluator:
+def rl_evaluator(
+    config: RLConfig, data: Data, endpoint: Endpoint | None = None
+) -> RolloutEvaluator:
     """With the policy and the rollouts, which are all that measuring needs."""
     configs = config.data_sources()
     for name, split in data.items():
         configs[name].check_rows(split.train + split.held_out)
-    rollouts, policy = new_rollouts(config, data), starting_model(config)
+    rollouts, policy = new_rollouts(config, data), endpoint or starting_model(config)
     tasks = [replace(task, data_source=name) for name in data for task in data[name].held_out]
-    check_prompts(config, data, policy, rollouts)
+    if isinstance(policy, Policy):
+        check_prompts(config, data, policy, rollouts)
     if league := config.league:
+        if not isinstance(policy, Policy):
+            raise UserError("An endpoint cannot be measured in a league. Set league.opponents=")
         rollouts.league = opponent_pool(config, policy, rollouts, tasks[0], league.shares)
-    is_judged = all(source.scorer.judge for source in rollouts.sources.values())
-    metrics = {configs[name].usual_metric(split.held_out) for name, split in data.items()}
+    trained = [name for name in data if name not in rollouts.watched]
+    is_judged = all(rollouts.sources[name].scorer.judge for name in trained)
+    metrics = {configs[name].usual_metric(data[name].held_out) for name in trained}
     usual = "win_rate" if is_judged else metrics.pop() if len(metrics) == 1 else "reward"
     sampling = config.eval.temperature, config.eval.samples
     evaluator = RolloutEvaluator(policy, rollouts, tasks, *sampling, config.eval.metric or usual)
@@ -167,7 +181,7 @@ def new_rollouts(config: RLConfig, data: Data | None = None) -> Rollouts:
             data[name].train if data else [],
             each.build_envs(),
             _rl_scorer(each) if data else Scorer([]),
-            config.sources[name].weight if name else 1.0,
+            config.sources[name].weight * (not config.sources[name].is_watched) if name else 1.0,
             each.spec.at_once(each, each.rollout.batch_size),
         )
         for name, each in config.data_sources().items()
@@ -245,6 +259,26 @@ def _rl_scorer(config: RLConfig) -> Scorer:
         rewards.append(overlong(config.chosen_overlong_limit, soft.buffer, soft.factor))
     judges = load_rewards(config.chosen_judge(one_turn=config.spec.one_turn), load_judge)
     return Scorer(rewards, next(iter(judges), None), config.scoring, env_pays=config.spec.pays)
+
+
+def _curriculum(settings: CurriculumSettings, rollouts: Rollouts) -> Curriculum:
+    """With stored pass rates, the sources keep only their wanted tasks."""
+    rates, column = (
+        PassRates({}, settings.min_pass_rate, settings.max_pass_rate),
+        settings.easy_first,
+    )
+    difficulty = by_column(column) if column else None
+    if settings.pass_rates not in ("", "live"):
+        rates.rates = stored_pass_rates(expand_home(settings.pass_rates))
+        difficulty = by_pass_rate(rates.rates) if column == "pass_rate" else difficulty
+        rollouts.sources = {
+            name: replace(source, tasks=rates.wanted(source.tasks)) if source.weight else source
+            for name, source in rollouts.sources.items()
+        }
+    curriculum = Curriculum(difficulty, rates if settings.pass_rates == "live" else None)
+    for source in rollouts.sources.values() if difficulty else []:
+        curriculum.ranked(source.tasks)  # so that a bad column stops the run before it starts
+    return curriculum
 
 
 def _advantages(algo: AlgoSettings) -> Advantages:

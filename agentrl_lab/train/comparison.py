@@ -14,7 +14,7 @@ from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.runs.comparison import Comparison
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.train.driver import train
-from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.resolve import RECIPES, load_config
 from agentrl_lab.train.resume import check_resume
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.settings import expand_home
@@ -105,6 +105,8 @@ def _variants(
 ) -> dict[str, RunConfig]:
     if not sources or not all(vary.values()):
         raise UserError("Name at least one recipe or YAML file, and a value for each --vary.")
+    if folder := next((s for s in sources if Path(s).is_dir() and str(s) not in RECIPES), None):
+        raise UserError(f"{folder} is a folder. To compare two finished runs, leave out --out.")
     if "seed" in overrides or "seed" in vary:
         raise UserError("A comparison sets the seeds itself. Say how many with --seeds.")
     if "steps" in vary:

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from agentrl_lab import exercise
-from agentrl_lab.base.identity import Seen
 from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.base.splits import Data, Split, load_data
+from agentrl_lab.data.identity import Seen
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.lm.fast.allocator import return_freed_memory
 from agentrl_lab.offline.trainer import OfflineTrainer

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
-from agentrl_lab.base.identity import digest
 from agentrl_lab.base.splits import load_data
+from agentrl_lab.data.identity import digest
 from agentrl_lab.envs.lifecycle import opening_turn
 from agentrl_lab.envs.protocol import PaysAtLimit
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.chat import Chat
+from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Sampling
 from agentrl_lab.rl.advantages import Advantages
 from agentrl_lab.rl.config import RLConfig
@@ -47,6 +48,7 @@ def check_env(source: str, overrides: Mapping[str, Any], *, n_tasks: int) -> lis
     torch.manual_seed(config.seed)
     evaluator = rl_evaluator(config, load_data(config))
     policy, rollouts = evaluator.policy, evaluator.rollouts
+    assert isinstance(policy, Policy)
     check_rewards(config, policy, rollouts)
     rollouts.tasks_per_step, rollouts.group_size = n_tasks, max(2, samples)
     tasks = rollouts.tasks_for_step(1)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from agentrl_lab import exercise
-from agentrl_lab.base.evaluator import Evaluator
+from agentrl_lab.base.evaluator import Evaluator, RolloutEvaluator
 from agentrl_lab.base.settings import RunConfig
 from agentrl_lab.base.trainer import MEND, Trainer
 from agentrl_lab.errors import UserError
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.trajectory import as_records
-from agentrl_lab.runs.headline import lower_is_better
+from agentrl_lab.runs.scores import lower_is_better
 from agentrl_lab.runs.trackers import tracking
 from agentrl_lab.runs.writer import RunWriter, best_checkpoint
 from agentrl_lab.train.checkpoints import learned_weights, load_weights, restore
@@ -30,6 +30,7 @@ from agentrl_lab.utils.seeds import derive_seed
 Callback = Callable[[int, dict[str, float]], Any]
 
 SHOWN = ("return", "loss", "reward", "judge", "accuracy", "win_rate", "length")
+FIRST_STEPS = 4
 
 
 @dataclass
@@ -41,6 +42,7 @@ class TrainingLoop:
         done: the number of the last whole step.
         measured: the held-out figures, by step.
         counts: how many cases each of those measurements covered.
+        starts: the starting model's metric, `greedy` and `sampled`, and the `best` of the two.
         best: the step whose weights are in `best.pt`.
         stopped_by: what ended the run before its last step, if anything did.
     """
@@ -54,6 +56,7 @@ class TrainingLoop:
     done: int = 0
     measured: dict[int, dict[str, float]] = field(default_factory=dict)
     counts: dict[int, int] = field(default_factory=dict)
+    starts: dict[str, float] = field(default_factory=dict)
     best: int | None = None
     stopped_by: str | None = None
     mid_update: bool = False
@@ -66,7 +69,7 @@ class TrainingLoop:
         if self.writer.checkpoint:
             self._go_on_from(self.writer.checkpoint)
         else:
-            self._measure(0, f"Measuring on {self.evaluator.n_eval} held-out cases...")
+            self._measure_start()
             self._keep_if_best(0)
         with self.interrupts.handled():
             try:
@@ -90,9 +93,10 @@ class TrainingLoop:
         self.started -= saved["seconds"]
         if saved["inputs"] in (None, self.inputs):
             self.measured, self.counts = saved["measured"], saved["counts"]
+            self.starts = saved["starts"]
         else:  # the earlier figures could not be compared with the later ones
             self.writer.forget_evaluations()
-        self._measure(0, f"Measuring on {self.evaluator.n_eval} held-out cases...")
+        self._measure_start()
         if self.config.checkpoint.best and best:
             if best["step"] not in self.measured:
                 start = {k: w.to("cpu", copy=True) for k, w in learned_weights(network).items()}
@@ -146,7 +150,7 @@ class TrainingLoop:
                 metrics |= {f"eval/{name}": value for name, value in self._measure(step).items()}
                 self._keep_if_best(step)
         finally:  # the step is whole, even if measuring it failed
-            if isinstance(config, RLConfig) and step % config.rollout.store_every == 0:
+            if isinstance(config, RLConfig) and _is_stored(step, config):
                 self.writer.store("train", step, as_records(self.trainer.episodes), own)
             self.writer.log(step, metrics)
             self.done, self.mid_update = step, False
@@ -178,6 +182,19 @@ class TrainingLoop:
             self.measured[step], self.counts[step] = outcome.metrics, outcome.n_cases
         return self.measured[step]
 
+    def _measure_start(self) -> None:
+        config, evaluator, metric = self.config, self.evaluator, self.evaluator.metric
+        own = self._measure(0, f"Measuring on {evaluator.n_eval} held-out cases...")[metric]
+        is_wanted = isinstance(config, RLConfig) and config.eval.both_starts and not self.starts
+        if is_wanted and isinstance(evaluator, RolloutEvaluator):
+            ways = ["sampled", "greedy"] if evaluator.temperature else ["greedy", "sampled"]
+            log.info(f"Measuring the {ways[1]} start too...")
+            other = evaluator.measure_other_way()
+            self.writer.store_other_start(other.episodes)
+            self.starts = dict(zip(ways, [own, other.metrics[metric]], strict=True))
+            choose = min if lower_is_better(metric, config.eval.goal) else max
+            self.starts["best"] = choose(self.starts.values())
+
     def _keep_if_best(self, step: int) -> None:
         """The network must hold this step's weights."""
         rivals = {step, step if self.best is None else self.best}
@@ -203,6 +220,7 @@ class TrainingLoop:
             "best": {} if self.best is None else best_checkpoint(self.writer.run, mmap=True),
             "measured": self.measured,
             "counts": self.counts,
+            "starts": self.starts,
             "inputs": self.inputs,
             # Under the number of steps, so that a run which is made longer does go on.
             "stopped_by": {self.config.steps: self.stopped_by},
@@ -224,7 +242,13 @@ class TrainingLoop:
         summary |= {"code": exercise.called, "own_code": self._own_code()}
         if self.best is not None:
             summary["best"] = {"step": self.best, "score": self.measured[self.best][metric]}
-        return summary | {"eval_before": before, "eval_after": after}
+        return summary | {"starts": self.starts, "eval_before": before, "eval_after": after}
+
+
+def _is_stored(step: int, config: RLConfig) -> bool:
+    """A run that is short, or soon stopped, still leaves episodes to read."""
+    every = config.rollout.store_every
+    return step % every == 0 or (step <= FIRST_STEPS and every > min(FIRST_STEPS, config.steps))
 
 
 def _is_true(answer: Any) -> bool:

@@ -24,7 +24,7 @@ def check_prompts(config: RLConfig, data: Data, policy: Policy, rollouts: Rollou
         )
     room = rollouts.collector(policy).max_context - rollouts.max_new_tokens
     for name, split in data.items():
-        if split.hidden_state:
+        if split.hidden_state or not (split.train or split.held_out):
             continue
 
         def n_tokens(task: Task, name: str = name) -> int:

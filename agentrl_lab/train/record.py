@@ -12,10 +12,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agentrl_lab.base.identity import Seen, digest
 from agentrl_lab.base.settings import ModelConfig, RunConfig
 from agentrl_lab.base.splits import Data, load_data
 from agentrl_lab.data import Task, as_json
+from agentrl_lab.data.identity import Seen, digest
 from agentrl_lab.errors import UserError
 from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.runs.folder import Run

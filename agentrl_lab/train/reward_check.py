@@ -70,7 +70,8 @@ def _samples(config: RLConfig, rollouts: Rollouts) -> Iterator[tuple[RLConfig, S
         for name, own in config.data_sources().items():
             source = rollouts.sources[name]
             order = shuffled(len(source.tasks), 0)[:ROWS]
-            yield own, source, [replace(source.tasks[n], data_source=name) for n in order]
+            if order:  # a watched source has no training rows
+                yield own, source, [replace(source.tasks[n], data_source=name) for n in order]
 
 
 def reference_reply(task: Task, form: str = FORMATS[0]) -> str:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentrl_lab.base.identity import prompt_key
 from agentrl_lab.base.settings import DataSettings
 from agentrl_lab.base.splits import Split, load_splits
+from agentrl_lab.data.identity import prompt_key
 from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task

@@ -3,13 +3,24 @@
 import functools
 import logging
 import sys
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
+from typing import TypeVar
 
 from tqdm import tqdm
 
 from agentrl_lab.utils.log import log
 
 LINE = "{desc} {n}/{total} [{elapsed}<{remaining}]{postfix}"
+Item = TypeVar("Item")
+
+
+def showing_progress(label: str, items: Iterable[Item]) -> Iterator[Item]:
+    """For a loop within other work. Nothing shows unless it takes a while."""
+    with progress(label, len(listed := list(items)), if_slow=True) as bar:
+        for item in listed:
+            yield item
+            bar.update()
 
 
 def progress(label: str, total: int, *, done: int = 0, if_slow: bool = False) -> tqdm:

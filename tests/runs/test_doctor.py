@@ -1,5 +1,7 @@
 """Each finding comes from a real run that is broken that way."""
 
+from pathlib import Path
+
 import httpx2
 import pytest
 
@@ -42,8 +44,32 @@ BROKEN = {
 }
 
 
+# Runs of real models, stored by benchmarks/failures.py.
+REAL = Path(__file__).parents[1] / "fixtures" / "failures"
+OF_REAL_MODELS = ["unused_tool", "missed_answers", "zero_reward", "sudden_fall", "entropy_collapse"]
+
+
 def test_every_check_has_a_broken_run():
-    assert list(BROKEN) == [check.__name__ for check in CHECKS]
+    assert {*BROKEN, *OF_REAL_MODELS} == {check.__name__ for check in CHECKS}
+
+
+@pytest.mark.parametrize("name", OF_REAL_MODELS)
+def test_a_real_models_failure_is_named(name):
+    (finding,) = [finding for finding in diagnose(Run.open(REAL / name)) if finding.name == name]
+    assert any(map(str.isdigit, finding.evidence))
+
+
+def test_it_is_silent_on_a_real_model_that_has_solved_its_task():
+    run = Run.open(REAL / "solved")
+    assert run.curve("idle_groups")[1][-1] >= 0.5
+    assert diagnose(run) == []
+
+
+def test_a_short_run_keeps_its_episodes_and_they_are_examined(tmp_path):
+    keys = BRIEF | {"steps": 2, "rollout.store_every": 5, "reward": "exact_match"}
+    run = train("rlvr", keys, out=tmp_path, quiet=True)
+    assert {episode["step"] for episode in run.episodes("train")} == {1, 2}
+    assert [finding.name for finding in diagnose(run)] == ["missed_answers", "zero_reward"]
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -61,7 +87,7 @@ def test_a_broken_run_is_named_with_evidence(name, tmp_path, cli):
 @pytest.mark.parametrize("recipe", ["rlvr", "calculator"])
 def test_a_healthy_start_is_left_alone(recipe, tmp_path, cli):
     run = train(recipe, BRIEF, out=tmp_path, quiet=True)
-    assert cli("doctor", tmp_path) == (0, "None of the 10 checks found a problem.\n")
+    assert cli("doctor", tmp_path) == (0, f"None of the {len(CHECKS)} checks found a problem.\n")
     assert "What may be wrong" not in run.report.read_text(encoding="utf-8")
 
     (tmp_path / "summary.json").unlink()

@@ -226,18 +226,23 @@ def _normalise(x: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _TiedHead(torch.autograd.Function):
-    """The usual gradient of its matrix is a view, to which autograd can add only in a copy."""
+    """Adds to its matrix's gradient in place, where autograd would make one or two more tables."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
+        ctx.weight = weight
         return as_usual(weight, None)(x)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor]:
-        (x, weight), (gradient,) = ctx.saved_tensors, incoming
-        return gradient @ weight, gradient.T @ x
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor | None]:
+        (x, weight), (gradient,), held = ctx.saved_tensors, incoming, ctx.weight.grad
+        # That is false within `autograd.grad`, which must leave `.grad` alone.
+        if held is None or held.is_sparse or not torch.autograd._is_checkpoint_valid():
+            return gradient @ weight, gradient.T @ x
+        held.addmm_(gradient.T, x)
+        return gradient @ weight, None
 
 
 class _Normalise(torch.autograd.Function):

@@ -2,6 +2,8 @@
 trainer: rl
 model: ibm-granite/granite-4.0-350m
 steps: 24
+data:
+  train: snips
 reward: calls
 lora:
   rank: 16

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
 
 # Columns that only number a row. Two rows that differ in nothing else are one task.
@@ -58,6 +59,9 @@ class Seen:
             self.prompts.add(prompt_key(row))
             if _task(row).history:
                 self.prompts.add(prompt_key(row, system=False))
+            if isinstance(row, Conversation):  # an episode's task is its first question
+                first = [m["role"] for m in row.messages].index("user")
+                self.prompts.add(prompt_key(Task(row.messages[first]["content"], "")))
             if hidden_state:
                 self.tasks.add(unfiled_key(row))
 
