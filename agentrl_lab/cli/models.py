@@ -136,7 +136,8 @@ def _compare_tasks(folders: list[str], metric: str | None, limit: int) -> None:
             print(f"{title}: {len(pairs) - limit} more. --limit 0 lists all.")
     first, second = (Run(expand_home(folder)) for folder in folders)
     if watched := second.watched:
-        for line in compare_watched(watched, first.result_episodes(), second.result_episodes()):
+        before, after = (run.result_episodes(with_watched=True) for run in (first, second))
+        for line in compare_watched(watched, before, after):
             print(printable(line))
 
 

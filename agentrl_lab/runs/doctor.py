@@ -44,7 +44,7 @@ class Chart:
         self.rows, self.summary, self.config = run.metrics, run.summary, run.config
         self.quarter = max(2, len(self.rows) // 4)
         first = run.last_stored_step("train") - self.quarter + 1
-        stored = run.episodes() if run.measurement else run.episodes("train", first)
+        stored = run.result_episodes() if run.measurement else run.episodes("train", first)
         self.episodes = list(deque(filter(is_usable, stored), LATEST_EPISODES))
         self.is_long = len(self.rows) >= FEWEST_STEPS
 
@@ -243,16 +243,17 @@ def zero_reward(chart: Chart) -> Finding | None:
 
 
 def sudden_fall(chart: Chart) -> Finding | None:
-    name = "accuracy" if chart.values("accuracy") else "reward"
-    steps, values = [row["step"] for row in chart.rows if name in row], chart.values(name)
-    for n in range(1, len(values) - 1):
+    curves = {name: chart.values(name) for name in ("accuracy", "reward")}
+    for name, n in ((name, n) for name in curves for n in range(1, len(curves[name]) - 1)):
+        values = curves[name]
         before, since = _mean(values[max(0, n - 3) : n]), values[n:]
         # A step has few tasks, so one low value may be luck. It must stay down.
         if before >= 0.3 and values[n - 1] > before / 2 > max(since) and _mean(since) < before / 3:
+            step = [row["step"] for row in chart.rows if name in row][n]
             return Finding(
                 "sudden_fall",
                 "The model got much worse at once, and has not recovered: an update was too large.",
-                f"Its {name} was {before:.2f} before step {steps[n]}, then {_mean(since):.2f}.",
+                f"Its {name} was {before:.2f} before step {step}, then {_mean(since):.2f}.",
                 f"Start again with a tenth of {chart.now('optim.lr')}, and with optim.warmup=5.",
             )
     return None

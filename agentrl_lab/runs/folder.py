@@ -95,11 +95,13 @@ class Run:
         """The stored episodes of one step. The split is `train` or `eval`."""
         return list(self.episodes(split, step, step))
 
-    def result_episodes(self) -> list[Row]:
+    def result_episodes(self, *, with_watched: bool = False) -> list[Row]:
         """Those of a stored evaluation, or of a finished run's last one."""
-        if self.measurement:
-            return list(self.episodes())
-        return self.rollouts("eval", self.summary["steps"])
+        found = (
+            self.episodes() if self.measurement else self.rollouts("eval", self.summary["steps"])
+        )
+        left_out = [] if with_watched else self.watched
+        return [each for each in found if each["task"].get("data_source") not in left_out]
 
     def episodes(
         self, split: str | None = None, first: int = 0, last: float = math.inf

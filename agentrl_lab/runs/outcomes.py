@@ -83,6 +83,8 @@ def ending(episode: Row) -> str:
         "seems right, but was not counted as right": seems_right(episode),
         "called no tool": has_tools(episode) and not has_called(episode),
         "had a call that failed": scores.get("tool_errors"),
+        "made a call where no tool fits": episode["task"]["ground_truth"] == "[]"
+        and has_called(episode),
         "made a wrong or malformed call": scores.get("right_tool_rate", 1) < 1,
         "called the right tool with wrong arguments": "right_tool_rate" in scores,
     }

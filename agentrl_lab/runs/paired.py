@@ -105,7 +105,7 @@ def _result(run: Run) -> list[Row]:
             f"{run.path} played no held-out episodes. Measure its model on a task, with "
             "`agentrl-lab eval RUN --recipe RECIPE --out DIR`, and compare that."
         )
-    return [e for e in episodes if e["task"].get("data_source") not in run.watched]
+    return episodes
 
 
 def _by_key(episodes: Iterable[Row]) -> dict[str, TaskOutcome]:

@@ -156,7 +156,9 @@ def result_notes(run: Run) -> list[str]:
         if share := summary["eval_after"].get(name):
             notes.append(f"{share:.1%} of the held-out episodes {what_happened}.")
     if watched := run.watched:
-        notes += compare_watched(watched, run.rollouts("eval", 0), run.result_episodes())
+        notes += compare_watched(
+            watched, run.rollouts("eval", 0), run.result_episodes(with_watched=True)
+        )
     if all(row.get("idle_groups") == 1 for row in run.metrics):
         notes.append(
             "In every group all rewards were equal, so there was nothing to learn from. "

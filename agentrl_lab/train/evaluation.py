@@ -79,13 +79,15 @@ def evaluate(
             if is_within(key, marked(type(config), Mark.TRAINING)):
                 advice = f" Did you mean {INSTEAD[key]}?" if key in INSTEAD else ""
                 log.info(f"Note: {key} has no effect, since nothing is trained here.{advice}")
+        if out is not None:  # now, so that a place which cannot be written wastes no measuring
+            expand_home(out).mkdir(parents=True, exist_ok=True)
         log.info(f"Measuring on {evaluator.n_eval} {SIDES[split]} cases...")
         outcome = evaluator.measure()
     n_seen, metric = sum(each.n_seen for each in data.values()), evaluator.metric
     if out is not None:
         result: dict[str, Any] = {"target": name, "split": split, "metric": metric}
         result |= {"figures": outcome.metrics, "n_eval": outcome.n_cases, "n_seen": n_seen}
-        measurement.store(expand_home(out), config.model_dump(), result, outcome.episodes)
+        measurement.store(expand_home(out).resolve(), config.model_dump(), result, outcome.episodes)
     return Evaluation(metric, outcome.metrics, outcome.n_cases, outcome.episodes, n_seen)
 
 

@@ -25,7 +25,9 @@ def chats(result):
 
 def test_a_served_model_plays_as_it_does_locally(tmp_path, no_charts):
     keys = {"eval.limit": 10}
-    run = train("calculator", keys | {"steps": 8, "optim.lr": 5e-4}, out=tmp_path / "run", quiet=True)
+    run = train(
+        "calculator", keys | {"steps": 8, "optim.lr": 5e-4}, out=tmp_path / "run", quiet=True
+    )
     with closing(Server(BatchedWriter(load_policy(str(run.path)), 32, 64), "mine")) as server:
         address = server.address.replace("//", "//me:secret@") + "/v1"
         remote = evaluate(address, keys, recipe="calculator", out=tmp_path / "remote")

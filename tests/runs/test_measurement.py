@@ -29,7 +29,7 @@ def episode(query="?", truth="7", reply="7", reward=0.0, **others):
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):
-    out = tmp_path_factory.mktemp("eval") / "start"
+    out = tmp_path_factory.mktemp("eval") / "runs" / "start"
     return out, evaluate("tiny", SAMPLED, recipe="calculator", out=out, split="train")
 
 
