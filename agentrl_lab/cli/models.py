@@ -136,8 +136,8 @@ def _compare_tasks(folders: list[str], metric: str | None, limit: int) -> None:
             print(f"{title}: {len(pairs) - limit} more. --limit 0 lists all.")
     first, second = (Run(expand_home(folder)) for folder in folders)
     if watched := second.watched:
-        before, after = (run.result_episodes(with_watched=True) for run in (first, second))
-        for line in compare_watched(watched, before, after):
+        old, new = (run.result_episodes(with_watched=True) for run in (first, second))
+        for line in compare_watched(watched, old, new):
             print(printable(line))
 
 

@@ -14,14 +14,14 @@ from agentrl_lab.api.chat import ChatRequest, Progress
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.choices import Allowed, Constraint
 from agentrl_lab.lm.fast.cache import KVCache
-from agentrl_lab.lm.fast.decoding import LONG_OPENING
-from agentrl_lab.lm.fast.packing import shared_length
+from agentrl_lab.lm.fast.packing import LONG_START, shared_length
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
 from agentrl_lab.rollout.engines.local import LocalEngine
 
 TOKENS_PER_ROUND = 8
 REMEMBERED = 4096  # tokens of earlier conversations, beside the latest
+SHORTEST_RECALLED = 48  # tokens
 PIECE = 2**14  # characters
 COLDEST = 1e-4  # a lower temperature would overflow the logits, and counts as 0
 
@@ -87,7 +87,7 @@ class BatchedWriter:
     def _recall(self, prompt: list[int]) -> KVCache:
         """What has been read of this prompt in an earlier request, as of a chat's last turn."""
         counts = [shared_length(prompt[:-1], tokens) for tokens, _ in self._recent]
-        if max(counts, default=0) < LONG_OPENING:
+        if max(counts, default=0) < SHORTEST_RECALLED:
             return KVCache()
         return self._recent[counts.index(max(counts))][1].first(max(counts))
 
@@ -118,11 +118,13 @@ class BatchedWriter:
         async with self._busy:
             if self._waiting:
                 await asyncio.sleep(0.002)  # lets the replies of the last round ask for more
-            alike: dict[Sampling, list[_Job]] = defaultdict(list)
+            alike: dict[tuple[Sampling, bool], list[_Job]] = defaultdict(list)
             while self._waiting:
                 job = self._waiting.pop(0)
-                alike[job.sampling].append(job)
-            for sampling, jobs in alike.items():
+                # New prompts are read apart, since only then is a start that they share read once.
+                is_new = job.request.n_unread == len(job.request.tokens) >= LONG_START
+                alike[job.sampling, is_new].append(job)
+            for (sampling, _), jobs in alike.items():
                 requests = [job.request for job in jobs]
                 try:
                     parts = await asyncio.to_thread(self.engine.generate, requests, sampling)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -162,7 +163,11 @@ class Rollouts:
         matches = self.league.held_out_matches(len(tasks), samples) if self.league else ()
         repeated = [task for task in tasks for _ in range(samples)]
         sampling = Sampling(self.max_new_tokens, temperature)
-        require_some(episodes := self.play(policy, repeated, sampling, None, matches))
+        # Source by source, since a prompt that a whole batch shares is read and held only once.
+        parts = [list(own) for _, own in groupby(repeated, key=lambda task: task.data_source)]
+        parts = [repeated] if matches else parts
+        episodes = [e for own in parts for e in self.play(policy, own, sampling, None, matches)]
+        require_some(episodes)
         return episodes
 
     def tasks_for_step(self, step: int, later_round: int = 0) -> list[Task]:

@@ -244,7 +244,8 @@ def zero_reward(chart: Chart) -> Finding | None:
 
 def sudden_fall(chart: Chart) -> Finding | None:
     curves = {name: chart.values(name) for name in ("accuracy", "reward")}
-    for name, n in ((name, n) for name in curves for n in range(1, len(curves[name]) - 1)):
+    places = [(name, n) for name in curves for n in range(1, len(curves[name]) - 1)]
+    for name, n in places:
         values = curves[name]
         before, since = _mean(values[max(0, n - 3) : n]), values[n:]
         # A step has few tasks, so one low value may be luck. It must stay down.

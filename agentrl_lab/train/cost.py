@@ -1,6 +1,5 @@
 """What a run will cost, from a small step of it. Nothing is written."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -14,7 +13,7 @@ from tqdm import tqdm
 
 from agentrl_lab.base.evaluator import Evaluator, RolloutEvaluator
 from agentrl_lab.base.settings import ModelConfig, RunConfig
-from agentrl_lab.base.splits import load_data
+from agentrl_lab.base.splits import load_data, sample_of
 from agentrl_lab.base.trainer import Trainer
 from agentrl_lab.lm.loading import choose_device
 from agentrl_lab.offline.trainer import OfflineTrainer
@@ -26,7 +25,7 @@ from agentrl_lab.train.resolve import load_config
 from agentrl_lab.utils.log import log, notes
 from agentrl_lab.utils.plugins import forget_files
 
-ROWS = 32  # the most in the small step of an offline trainer, and in the small evaluation
+ROWS = 32  # the most that an offline trainer is timed on
 SHORT = 3.0  # seconds. Work that takes less is repeated, since its first time is not typical.
 
 
@@ -73,7 +72,7 @@ def estimate(
             seconds["loading"] += time.monotonic() - began
             log.info(f"Timing a small step of the {name}...")
             with closing(trainer):
-                measuring += _n_evaluations(stage) * _evaluation_seconds(evaluator)
+                measuring += _measuring_seconds(stage, evaluator)
                 step, is_idle = _step_seconds(trainer)
             seconds[name], began = stage.steps * step, time.monotonic()
             del trainer, evaluator
@@ -103,23 +102,30 @@ def _step_seconds(trainer: Trainer) -> tuple[float, bool]:
     return scale * seconds, all(metrics.get("idle_groups") == 1 for metrics in made)
 
 
-def _evaluation_seconds(evaluator: Evaluator) -> float:
-    if isinstance(evaluator, OfflineTrainer):
-        replies = _evaluation_seconds(evaluator.replies) if evaluator.replies else 0.0
-        scale = max(1, len(evaluator.held_out) / ROWS)
-        evaluator.held_out, evaluator.replies = evaluator.held_out[:ROWS], None
-        return scale * _timed(evaluator.evaluate, SHORT / 6) + replies
-    if not isinstance(evaluator, RolloutEvaluator):
-        return _timed(evaluator.evaluate, 0)
-    tasks, count = evaluator.tasks, max(1, evaluator.rollouts.batch_size // evaluator.samples)
-    few = replace(evaluator, tasks=tasks[:: math.ceil(len(tasks) / count)])
-    return len(tasks) / len(few.tasks) * _timed(few.play, SHORT / 6)
+def _measuring_seconds(config: RunConfig, evaluator: Evaluator) -> float:
+    """Of all the run's evaluations."""
+    count = 2 + ((config.steps - 1) // config.eval.every if config.eval.every else 0)
+    if isinstance(evaluator, RolloutEvaluator):
+        has_both = isinstance(config, RLConfig) and config.eval.both_starts
+        times, watched = _playing_seconds(evaluator), evaluator.rollouts.watched
+        other_start = sum(times[name] for name in times if name not in watched) / evaluator.samples
+        return count * sum(times.values()) + has_both * other_start
+    if not isinstance(evaluator, OfflineTrainer):
+        return count * _timed(evaluator.evaluate, 0)
+    replies = sum(_playing_seconds(evaluator.replies).values()) if evaluator.replies else 0.0
+    scale = max(1, len(evaluator.held_out) / ROWS)
+    evaluator.held_out, evaluator.replies = evaluator.held_out[:ROWS], None
+    return count * (scale * _timed(evaluator.evaluate, SHORT / 6) + replies)
 
 
-def _n_evaluations(config: RunConfig) -> int:
-    during = (config.steps - 1) // config.eval.every if config.eval.every else 0
-    has_both = isinstance(config, RLConfig) and config.trainer == "rl" and config.eval.both_starts
-    return 2 + during + has_both
+def _playing_seconds(evaluator: RolloutEvaluator) -> dict[str, float]:
+    """For each source's held-out tasks, from one batch of them."""
+    times, count = {}, max(1, evaluator.rollouts.batch_size // evaluator.samples)
+    for name in evaluator.rollouts.sources:
+        if tasks := [task for task in evaluator.tasks if task.data_source == name]:
+            few = replace(evaluator, tasks=sample_of(tasks, count))
+            times[name] = len(tasks) / len(few.tasks) * _timed(few.play, SHORT / 6)
+    return times
 
 
 def _timed(work: Callable[[], object], patience: float = SHORT) -> float:

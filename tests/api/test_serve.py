@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -87,6 +88,30 @@ def test_each_token_of_a_conversation_is_read_once(tiny, monkeypatch, on_the_fas
         tiny.model, [response["prompt_token_ids"]], Sampling(40, 0), tiny.chat.stop_ids
     )
     assert response["choices"][0]["token_ids"] == alone.tokens
+
+
+def test_requests_that_join_a_running_one_read_their_shared_prompt_once(tiny, monkeypatch):
+    read, embed = [], torch.nn.functional.embedding
+    monkeypatch.setattr(
+        torch.nn.functional,
+        "embedding",
+        lambda ids, *more, **options: read.append(ids.numel()) or embed(ids, *more, **options),
+    )
+    writer, system = BatchedWriter(tiny, 8, 9), {"role": "system", "content": "cat dog. " * 60}
+    monkeypatch.setattr(writer.engine, "stop_ids", ())
+
+    async def main():
+        chats = [[system, {"role": "user", "content": f"What is {n}+1?"}] for n in range(7)]
+        first, *others = (writer("", ChatRequest(messages=chat)) for chat in chats)
+        length = len((await anext(first)).prompt_ids)
+        async with writer._busy:  # so that all of them wait for one round
+            waiting = [asyncio.ensure_future(anext(each)) for each in (first, *others)]
+            while len(writer._waiting) < 7:
+                await asyncio.sleep(0.01)
+        await asyncio.gather(*waiting)
+        return length
+
+    assert asyncio.run(main()) * 3 > sum(read)
 
 
 def test_limits_and_stops(ask):

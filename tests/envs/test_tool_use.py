@@ -209,7 +209,7 @@ def test_a_bad_warm_start_leaves_no_folder(tmp_path):
 def test_ctrl_c_in_a_tool_episode_saves_and_exits_cleanly(cli, tmp_path):
     (tmp_path / "stop.py").write_text(
         "calls = []\ndef reward(attempt):\n    calls.append(1)\n"
-        "    if len(calls) > 13:\n        raise KeyboardInterrupt\n    return len(calls) % 2",
+        "    if len(calls) > 17:\n        raise KeyboardInterrupt\n    return len(calls) % 2",
         encoding="utf-8",
     )
     keys = [f"{key}={value}" for key, value in (SMALL | {"reward": tmp_path / "stop.py"}).items()]

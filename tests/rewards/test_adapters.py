@@ -98,7 +98,7 @@ def test_trl_gets_the_rows_as_they_were_written(tmp_path, as_chat):
     prompts = [[{"role": "user", "content": f"Q{n}"}] if as_chat else f"Q{n}" for n in range(20)]
     rows = [{"prompt": prompt, "solution": r"So \boxed{4}."} for prompt in prompts]
     short_run(tmp_path, "rlvr", {"reward": reward_func, "data.train": rows})
-    given, completions, ids, solutions = calls[1]
+    given, completions, ids, solutions = calls[2]  # after the two starts
     assert len(given) == len(ids) == 24 and given[0] in prompts
     assert isinstance(completions[0], list if as_chat else str)
     assert set(solutions) == {r"So \boxed{4}."}

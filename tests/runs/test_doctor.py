@@ -65,6 +65,12 @@ def test_it_is_silent_on_a_real_model_that_has_solved_its_task():
     assert diagnose(run) == []
 
 
+def test_a_long_run_keeps_its_first_steps_and_then_only_some(tmp_path):
+    keys = BRIEF | {"steps": 7, "rollout.store_every": 6, "rollout.prompts": 1}
+    run = train("rlvr", keys, out=tmp_path, quiet=True)
+    assert {episode["step"] for episode in run.episodes("train")} == {1, 2, 3, 4, 6}
+
+
 def test_a_short_run_keeps_its_episodes_and_they_are_examined(tmp_path):
     keys = BRIEF | {"steps": 2, "rollout.store_every": 5, "reward": "exact_match"}
     run = train("rlvr", keys, out=tmp_path, quiet=True)

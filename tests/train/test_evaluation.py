@@ -38,4 +38,4 @@ def test_an_unplayed_prompt_is_not_a_reward_of_zero():
 def test_eval_says_that_the_training_temperature_has_no_effect(said):
     keys = {"eval.limit": 1, "rollout.temperature": 2}
     evaluate("tiny", keys, quiet=False)
-    assert "Did you mean eval.temperature?" in said[0]
+    assert "Did you mean eval.temperature?" in " ".join(said)

@@ -23,7 +23,7 @@ def test_other_columns_reach_the_reward_with_their_types(tmp_path, wrap):
     seen, day = [], datetime.date(2024, 5, 1)
     rows = wrap([row | {"day": day} for row in ROWS])
     run = run_with(tmp_path, {"data.train": rows, "reward": lambda a: seen.append(a.task) or 0})
-    assert len(seen) == 12
+    assert len(seen) == 14
     for task in seen:
         assert task.info == {"level": (int(task.ground_truth) - 1) % 3, "tags": ["a"], "day": day}
     assert run.rollouts("train", 1)[0]["task"]["info"]["day"] == "2024-05-01"

@@ -59,9 +59,9 @@ def test_an_unusable_move_ends_the_game_at_a_cost():
 
 
 def test_a_run_has_a_warm_start_and_a_replay(tmp_path, cli):
-    keys = SMALL | {"warm_start.steps": 1, "warm_start.batch_size": 2, "rollout.store_every": 2}
+    keys = SMALL | {"warm_start.steps": 1, "warm_start.batch_size": 2}
     run = train("werewolf-wolves", keys, out=tmp_path / "run", quiet=True)
-    assert run.summary["metric"] == "win_rate" and not run.rollouts("train", 1)
+    assert run.summary["metric"] == "win_rate"
     page = run.report.read_text(encoding="utf-8")
     assert "<b>Night 1</b>" in page and 'class="rp-tally"' in page
     code, output = cli("play", "werewolf", "--wolves", f"model:{run.path}", "--games", 3)
