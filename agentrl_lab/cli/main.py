@@ -3,6 +3,8 @@
 Each command imports what it needs when it runs, so that `--help` and `hint` answer at once.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,6 +54,7 @@ app.add_typer(backends.export, name="export")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would search all that torch imported for garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # not every console can show a γ

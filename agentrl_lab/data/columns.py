@@ -98,7 +98,12 @@ def column_list(records: list[Record]) -> list[str]:
 def choose_columns(records: list[Record], kind: str, mapping: Mapping[str, str]) -> dict[str, str]:
     """The column for each field that the file has: the user's choice, or else a familiar name."""
 
+    one_of_each = {tuple(record.values): record for record in records}.values()  # by its columns
+
     def exists(path: str) -> bool:
+        head = path.partition(".")[0]
+        if all(look_up(r.values, name) is ABSENT for r in one_of_each for name in (path, head)):
+            return False
         return any(look_up(record.values, path) is not ABSENT for record in records)
 
     def is_filled(path: str) -> bool:

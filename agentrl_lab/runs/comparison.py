@@ -7,17 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.pages import render
-from agentrl_lab.runs.report import as_svg
+from agentrl_lab.runs.report import as_svg, new_figure
 from agentrl_lab.runs.scores import is_rate, lower_is_better
 from agentrl_lab.runs.statistics import differ, interval
 from agentrl_lab.utils.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CURVES = ("reward", "return", "loss", "judge", "kl", "length")
 
@@ -97,7 +99,7 @@ class Comparison:
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([*lines, "± is a 95% interval over the seeds.", "", *self.verdicts()])
 
-    def plot_curve(self, axes: Axes, name: str) -> None:
+    def plot_curve(self, axes: "Axes", name: str) -> None:
         """Each config's mean curve with its 95% band, against the share of the budget spent."""
         for colour, (label, runs) in enumerate(self.groups.items()):
             curves = [dict(zip(*run.curve(name), strict=True)) for run in runs]
@@ -109,7 +111,7 @@ class Comparison:
         axes.set(xlabel="share of the budget", ylabel=name)
         axes.legend(fontsize=7, frameon=False)
 
-    def plot_column(self, axes: Axes, column: str) -> None:
+    def plot_column(self, axes: "Axes", column: str) -> None:
         """Each config's seeds as dots, and their mean with its 95% interval."""
         for row, label in enumerate(self.groups):
             if values := self.values(label, column):
@@ -148,8 +150,8 @@ class Comparison:
         return self.groups[label][0].summary["metric"]
 
 
-def _chart(plot: Callable[[Axes, str], None], name: str) -> dict[str, str]:
-    figure = Figure(figsize=(5.6, 3), layout="constrained")
+def _chart(plot: Callable[["Axes", str], None], name: str) -> dict[str, str]:
+    figure = new_figure(5.6, 3, layout="constrained")
     plot(figure.subplots(), name)
     return {"name": name, "svg": as_svg(figure)}
 

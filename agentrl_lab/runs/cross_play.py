@@ -2,13 +2,15 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from agentrl_lab.algos.league import worst_cases
+from agentrl_lab.runs.report import new_figure
 from agentrl_lab.runs.statistics import rate_interval
 from agentrl_lab.utils.files import replacing, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class CrossPlay:
         )
         return "\n".join([heading, *lines])
 
-    def plot(self, axes: Axes) -> None:
+    def plot(self, axes: "Axes") -> None:
         axes.imshow(self.rates, cmap="RdBu_r", vmin=0, vmax=1, aspect="auto")
         for y, row in enumerate(self.cells):
             for x, (rate, games) in enumerate(row):
@@ -63,7 +65,7 @@ class CrossPlay:
         """Write `cross_play.json`, which `CrossPlay(**json)` reads. Returns the plot's path."""
         write_json(folder / "cross_play.json", asdict(self))
         count = len(self.players)
-        figure = Figure(figsize=(3 + 0.8 * count, 1.8 + 0.55 * count), layout="constrained")
+        figure = new_figure(3 + 0.8 * count, 1.8 + 0.55 * count, layout="constrained")
         self.plot(figure.subplots())
         with replacing(path := folder / "cross_play.png") as file:
             figure.savefig(file, format="png", dpi=120)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scipy import stats
+import scipy
 
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.outcomes import figures, task_outcomes
@@ -56,10 +56,13 @@ def _is_beyond_luck(run: Run) -> bool | None:
     spreads = [summary[side].get(f"{metric}_std") for side in ("eval_before", "eval_after")]
     if None not in spreads:
         first, second = zip(means, spreads, counts, strict=True)
-        return stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue <= 1 - CONFIDENCE
+        return (
+            scipy.stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue
+            <= 1 - CONFIDENCE
+        )
     if all(is_share_of_cases(metric, mean) for mean in means):
         table = [[round(r * n), n - round(r * n)] for r, n in zip(means, counts, strict=True)]
-        return stats.fisher_exact(table).pvalue <= 1 - CONFIDENCE
+        return scipy.stats.fisher_exact(table).pvalue <= 1 - CONFIDENCE
     before = _by_task(run, metric, "eval" if means[0] == summary["before"] else "start", 0)
     after = _by_task(run, metric, "eval", summary["steps"])
     if not (tasks := sorted(before.keys() & after.keys())):

@@ -4,10 +4,9 @@ import base64
 import io
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
-from matplotlib.figure import Figure
 
 from agentrl_lab.exercise import describe_code
 from agentrl_lab.runs.doctor import diagnose
@@ -19,6 +18,9 @@ from agentrl_lab.runs.pages import render
 from agentrl_lab.runs.paired import compare_watched
 from agentrl_lab.runs.scores import describe_interval, show_gain, show_score
 from agentrl_lab.utils.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 EXAMPLES, GAMES = 6, 2
 MEANINGS = {
@@ -169,7 +171,7 @@ def result_notes(run: Run) -> list[str]:
 
 def _chart(rows: list[Row], name: str) -> str:
     points = [(row["step"], row[name]) for row in rows if name in row]
-    figure = Figure(figsize=(4.4, 2.4))
+    figure = new_figure(4.4, 2.4)
     figure.subplots_adjust(left=0.16, right=0.97, top=0.92, bottom=0.2)
     axes = figure.subplots()
     axes.plot(*zip(*points, strict=True), color="#1f6fb2", marker="." if len(points) < 30 else "")
@@ -178,7 +180,13 @@ def _chart(rows: list[Row], name: str) -> str:
     return as_svg(figure)
 
 
-def as_svg(figure: Figure) -> str:
+def new_figure(width: float, height: float, **options: Any) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import, and most commands draw nothing
+
+    return Figure(figsize=(width, height), **options)
+
+
+def as_svg(figure: "Figure") -> str:
     """A figure with one set of axes, styled and encoded for an `img` tag."""
     (axes,) = figure.axes
     axes.spines[["top", "right"]].set_visible(False)

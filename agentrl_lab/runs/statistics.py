@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # which loads its slow `stats` only on first use
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 CONFIDENCE = 0.95
 
@@ -15,12 +15,12 @@ def interval(values: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64
     if len(seeds) < 2:
         return seeds.mean(axis=0), np.full_like(seeds[0], np.nan)
     error = seeds.std(axis=0, ddof=1) / np.sqrt(len(seeds))
-    return seeds.mean(axis=0), error * stats.t.ppf((1 + CONFIDENCE) / 2, len(seeds) - 1)
+    return seeds.mean(axis=0), error * scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(seeds) - 1)
 
 
 def rate_interval(rate: float, cases: int) -> tuple[float, float]:
     """Wilson's interval for a rate that was counted on this many cases."""
-    bounds = stats.binomtest(round(rate * cases), cases).proportion_ci(CONFIDENCE, "wilson")
+    bounds = scipy.stats.binomtest(round(rate * cases), cases).proportion_ci(CONFIDENCE, "wilson")
     return bounds.low, bounds.high
 
 
@@ -64,4 +64,4 @@ def differ(
     if variance < 1e-24:
         return bool(gap > 1e-12)
     freedom = variance**2 / sum(v**2 / n for v, n in zip(variances, freedoms, strict=True))
-    return bool(2 * stats.t.sf(gap / np.sqrt(variance), freedom) < (1 - CONFIDENCE) / pairs)
+    return bool(2 * scipy.stats.t.sf(gap / np.sqrt(variance), freedom) < (1 - CONFIDENCE) / pairs)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ _SCRIPTS = "Han Hiragana Katakana Hangul Thai Lao Khmer Myanmar".split()
 UNSPACED = "[ー" + "".join(rf"\p{{{script}}}" for script in _SCRIPTS) + "]"
 # A mark, \p{M}, belongs to its letter. Hindi writes most vowels as marks.
 _RUN = regex.compile(rf"(?V1)([{UNSPACED}&&\w]+)|[\w--{UNSPACED}]+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _CHARACTER = regex.compile(r".\p{M}*")
 # Those that people leave out when they type.
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{M}+|\p{Cf}")
@@ -27,6 +29,8 @@ def words(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """What is indexed: the words, and pairs of characters, which are nearer to real words."""
+    if text.isascii():  # which has no pairs
+        return _ASCII_WORD.findall(text.lower())
     runs = _runs(text)
     return [term for run in runs for term in (*run, *map("".join, itertools.pairwise(run)))]
 
