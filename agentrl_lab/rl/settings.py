@@ -200,7 +200,7 @@ class AlgoSettings(Settings):
     epochs: int = Field(default=1, ge=1)
     """Passes over each step's episodes."""
     minibatches: int = Field(default=1, ge=1)
-    """Updates in each pass."""
+    """Updates in each pass. Where contexts are replaced, a group's samples stay together."""
     kl_coef: float = Field(default=0.0, ge=0)
     """The weight of the KL penalty towards the starting model."""
     kl_in: Literal["reward", "loss"] = "loss"

@@ -86,4 +86,7 @@ def write_measurement_report(run: Run) -> Path:
 
 def _of_other_tasks(episodes: list[Row]) -> list[Row]:
     """A few examples, no two of one task."""
-    return list({str(episode["task"]): episode for episode in episodes}.values())[:EXAMPLES]
+    examples = list({str(episode["task"]): episode for episode in episodes}.values())[:EXAMPLES]
+    for seat in (seat for episode in examples for seat in episode["seats"].values()):
+        seat.pop("spelled", None)  # as messages, since a template's text would bury the reply
+    return examples

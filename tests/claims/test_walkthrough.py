@@ -48,6 +48,7 @@ def test_the_walkthrough(public, tmp_path, monkeypatch):
 
     gain, margin = compare_tasks("runs/start", "runs/rl").gain
     assert gain > margin
+    assert re.search(r"On irrelevance, .*: -\d\d\.\d ±", said)
     assert abs(compare_tasks("runs/rl", "runs/served").gain[0]) < 0.15
     estimate = float(re.search(r"Memory: about (\S+) GB", said)[1])
     assert estimate == pytest.approx(Run(Path("runs/rl")).summary["peak_memory"] / 1e9, rel=0.3)

@@ -11,7 +11,7 @@ from agentrl_lab.envs import EnvSettings
 from agentrl_lab.errors import UserError
 from agentrl_lab.rl.batch import RolloutBatch
 from agentrl_lab.tools import ToolCall
-from agentrl_lab.tools.search import Index
+from agentrl_lab.tools.search import Index, terms
 from tests.agent_recipes import play, rollouts, trainer
 
 pytestmark = pytest.mark.usefixtures("no_charts")
@@ -107,3 +107,8 @@ def test_a_row_with_titled_documents_and_several_answers():
     _, found, answered = play(env, str(ToolCall("search", {"query": "ships"})), "Elinhaven")
     assert found.ask["assistant"][0]["content"] == "[Ports] Ships go to Elinhaven."
     assert found.scores["retrieved_rate"] == answered.scores["accuracy"] == 1
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_ascii_has_the_same_terms_by_its_quicker_way(text):
+    assert terms(text) == terms(f"{text} é")[:-1]
