@@ -23,10 +23,10 @@ class PublicSet:
     credit: str
     place: str
 
-    def file(self, path: str, theirs: str | None = None) -> Path:
-        """`path` is within the set's own folder. `theirs` is the makers' name, if another."""
+    def file(self, path: str) -> Path:
+        """`path` is within the set's own folder."""
         _say_once(f"{self.name}: {self.credit}")
-        url = f"{HOST}/{self.place}/{theirs or path}"
+        url = f"{HOST}/{self.place}/{path}"
         if folder := os.environ.get(FOLDER):
             if not (file := expand_home(folder) / self.name / path).is_file():
                 raise UserError(f"{FOLDER} is set, but there is no {file}. It is at {url}")
