@@ -218,7 +218,8 @@ def sampler_gap(chart: Chart) -> Finding | None:
 
 def zero_reward(chart: Chart) -> Finding | None:
     rewards, episodes = chart.values("reward"), chart.episodes
-    if any(episode["seat_rewards"] for episode in episodes):
+    pays_seats = any(name.startswith("seat_reward/") for row in chart.rows[-1:] for name in row)
+    if pays_seats or any(episode["seat_rewards"] for episode in episodes):
         return None  # what one seat wins, another loses
     if not chart.is_long:
         if len(episodes) < 2 * FEWEST_EPISODES or any(episode["reward"] for episode in episodes):
