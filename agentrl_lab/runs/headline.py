@@ -14,7 +14,8 @@ METHODS = {"rl": "RL", "sft": "SFT", "warm-start": "SFT", "dpo": "DPO", "ppo": "
 METHODS |= {"reinforce": "REINFORCE", "group_norm": "GRPO", "gae": "PPO"}
 
 
-def what_was_trained(config: dict[str, Any]) -> str:
+def what_was_trained(run: Run) -> str:
+    config, watched = run.config, run.watched
     trainer = config["trainer"]
     method = f"with {METHODS[trainer]}" if trainer in METHODS else "as a reward model"
     if "model" not in config:
@@ -22,11 +23,8 @@ def what_was_trained(config: dict[str, Any]) -> str:
     if trainer == "rl":
         estimator = config["algo"]["estimator"]
         method += f" ({METHODS.get(estimator, estimator)}) in the environment {config['env']},"
-    sources = config.get("sources", {}).items()
-    data = (
-        ", ".join(name for name, s in sources if s["train"] and s["weight"])
-        or config["data"]["train"]
-    )
+    sources = [name for name in config.get("sources", {}) if name not in watched]
+    data = ", ".join(sources) or config["data"]["train"]
     return readable(f"The model {config['model']} was trained {method} on the data {data}.")
 
 

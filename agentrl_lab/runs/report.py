@@ -93,7 +93,7 @@ def write_report(run: Run) -> Path:
         "report.html",
         name=run.path.resolve().name,
         summary=summary,
-        trained=what_was_trained(run.config),
+        trained=what_was_trained(run),
         verdict=whether_it_worked(run) if summary else "",
         steps_done=len(rows),
         start=best_start(summary) if summary else None,

@@ -52,8 +52,8 @@ def check_fits(config: RunConfig) -> None:
             )
 
 
-def expected_bytes(config: ModelConfig, device: torch.device, n_cached: int = 0) -> int:
-    """About the run's peak, if the KV cache holds up to `n_cached` tokens."""
+def expected_bytes(config: ModelConfig, device: torch.device) -> int:
+    """About the run's peak in an update. A large KV cache can take more."""
     model = read_config(config.model).get_text_config()
     sizes, width = outline(config.model, "CausalLM")
     itemsize = getattr(torch, choose_precision(config.precision, device, width)).itemsize
@@ -61,10 +61,8 @@ def expected_bytes(config: ModelConfig, device: torch.device, n_cached: int = 0)
     learning = 0 if config.lora.rank else _n_learning(sizes, config)
     room = activation_room(sum(sizes.values()), learning, device)
     activations = max(WORKING * layer, min(room, model.num_hidden_layers * layer))
-    # Sampling and the update take turns, and only the update holds gradients.
-    sampling = n_cached * cache_bytes(config, device) - 4 * learning
     program = PROGRAM_BYTES if device.type in ("cpu", "mps") else 0
-    return program + least_bytes(config, device) + max(activations, sampling)
+    return program + least_bytes(config, device) + activations
 
 
 def cache_bytes(config: ModelConfig, device: torch.device) -> int:
