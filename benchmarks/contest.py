@@ -8,18 +8,23 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import torch
+
 from agentrl_lab.base.settings import ModelConfig
 from agentrl_lab.lm.fast.packing import plant
 from agentrl_lab.train.memory import MemoryGauge
 
 JOB = json.loads(sys.argv[1])
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-COMMON = {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu", "eval.limit": 1}
+COMMON = {"seed": JOB["seed"], "precision": JOB["precision"], "device": JOB["device"]}
+COMMON |= {"eval.limit": 1}
 memory = MemoryGauge()
 ticks: list[float] = []  # at the start, and after each step
 
 
 def tick(*_: Any, **__: Any) -> None:
+    if JOB["device"] == "cuda":
+        torch.cuda.synchronize()
     ticks.append(time.perf_counter())
 
 
@@ -29,7 +34,7 @@ def trl_arguments(config: ModelConfig, rows_in_a_step: int, folder: str) -> dict
     return {
         "output_dir": folder,
         "seed": config.seed,
-        "use_cpu": True,
+        "use_cpu": JOB["device"] == "cpu",
         "bf16": JOB["precision"] == "bfloat16",
         "gradient_checkpointing": JOB["checkpointing"],
         "optim": "adamw_torch_fused",

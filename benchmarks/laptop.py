@@ -192,7 +192,7 @@ def turns(folder: Path) -> Work:
 
 def through_train(folder: Path) -> dict[str, float]:
     recipe, keys = globals()[JOB["work"].removesuffix("-trl").replace("-", "_")](folder)
-    keys |= {"seed": JOB["seed"], "precision": JOB["precision"], "device": "cpu"}
+    keys |= {"seed": JOB["seed"], "precision": JOB["precision"], "device": JOB["device"]}
     with patch("torch.optim.Adam", StartedAdam):
         run = train(recipe, keys | {"steps": 1, "eval.limit": 1}, out=folder / "run", quiet=True)
     figures = {"seconds": run.metrics[-1]["seconds"]}
@@ -200,9 +200,8 @@ def through_train(folder: Path) -> dict[str, float]:
         from agentrl_lab.train.memory import expected_bytes
         from agentrl_lab.train.resolve import load_config
 
-        figures["expected GB"] = (
-            expected_bytes(load_config(recipe, keys), torch.device("cpu")) / 1e9
-        )
+        config = load_config(recipe, keys)
+        figures["expected GB"] = expected_bytes(config, torch.device(JOB["device"])) / 1e9
     return figures
 
 

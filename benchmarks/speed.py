@@ -77,7 +77,7 @@ def spread(values: list[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
-def report(ours: list[Result], peers: list[Result], precision: str) -> None:
+def report(ours: list[Result], peers: list[Result], precision: str, device: str) -> None:
     print(f"  {'median (range)':24}{'ours':28}peer")
     for name in peers[0]:
         print(f"  {name:24}{spread([r[name] for r in ours]):28}{spread([r[name] for r in peers])}")
@@ -85,7 +85,7 @@ def report(ours: list[Result], peers: list[Result], precision: str) -> None:
     for name in ours[0].keys() - peers[0].keys() - {"operations"}:
         print(f"  {name:24}{spread([r[name] for r in ours])}")
     print(f"  We are {spread(ratios)} times as fast.")
-    if "operations" in ours[0]:
+    if "operations" in ours[0] and device == "cpu":
         rate = product_rate(precision)
         shares = [100 * r["operations"] / r["seconds"] / rate for r in ours if "operations" in r]
         print(f"  Our products take {spread(shares)}% of this machine's {rate / 1e9:.0f} GFLOP/s.")
@@ -99,6 +99,7 @@ def main() -> None:
     parser.add_argument("--svamp", help="SVAMP.json")
     parser.add_argument("--data", help="a folder with snips/ and xquad/")
     parser.add_argument("--against", help="another checkout of this project")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
     parser.add_argument("--steps", type=int, default=3, help="of SmolLM2. The first is not timed.")
     parser.add_argument(
@@ -120,10 +121,11 @@ def main() -> None:
             parser.error(f"{work} needs a path in --{needed}")
         if WORK[work][0] == "laptop.py" and work != "calls-trl" and not arguments.against:
             parser.error(f"{work} needs --against")
+    place = f"{torch.get_num_threads()} threads" if arguments.device == "cpu" else arguments.device
     for work in arguments.work:
         script, _, width, title = WORK[work]
-        precision = choose_precision(arguments.precision, torch.device("cpu"), width)
-        print(f"\n{title} ({precision}, {torch.get_num_threads()} threads)", flush=True)
+        precision = choose_precision(arguments.precision, torch.device(arguments.device), width)
+        print(f"\n{title} ({precision}, {place})", flush=True)
         results: dict[str, list[Result]] = {"ours": [], "peer": []}
         for seed in range(arguments.repeats):
             for side, found in results.items():
@@ -131,7 +133,7 @@ def main() -> None:
                 found.append(run(script, options | job))
                 figures = ", ".join(f"{name} {value:.3g}" for name, value in found[-1].items())
                 print(f"  seed {seed}, {side}: {figures}", flush=True)
-        report(results["ours"], results["peer"], precision)
+        report(results["ours"], results["peer"], precision, arguments.device)
 
 
 if __name__ == "__main__":

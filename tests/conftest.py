@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from agentrl_lab.utils.files import write_text
 from agentrl_lab.utils.log import log
 
 ROOT = Path(__file__).resolve().parents[1]
+
+# Many tests compare runs bit for bit, which the order of a GPU's sums does not allow.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

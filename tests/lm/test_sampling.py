@@ -216,6 +216,22 @@ def test_a_reply_longer_than_the_caches_spare_room(model):
     assert reply.log_probs == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("opening", [[], [2, 3] * 100])
+@pytest.mark.parametrize("small", [2**27, 0])
+def test_decoding_in_equal_shapes_as_a_gpu_does(model, monkeypatch, opening, small):
+    if not is_lean(model):
+        pytest.skip("it decodes through its own cache")
+    monkeypatch.setattr("agentrl_lab.lm.fast.cache.keeps_shapes", lambda device: True)
+    monkeypatch.setattr("agentrl_lab.lm.fast.cache.SMALL", small)
+    prompts = [opening + prompt for prompt in PROMPTS[:6]]
+    # Rows end at different times, and the last outgrows the spare room.
+    ends = [lambda reply, n=n: len(reply) == n for n in (1, 3, 9, 9, 20, 70)]
+    requests = [Request(prompt, stops=end) for prompt, end in zip(prompts, ends, strict=True)]
+    for prompt, reply in zip(prompts, sample(model, requests, Sampling(70), ()), strict=True):
+        expected = plain_log_probs(model, prompt, reply.tokens, 1)
+        assert reply.log_probs == pytest.approx(expected, abs=1e-3)
+
+
 def test_left_padding_changes_nothing(model):
     attention = torch.tensor([[False, False, True, True]], device=DEVICE)
     assert position_ids(attention)[0, 2:].tolist() == [0, 1]

@@ -36,6 +36,7 @@ def cuda(monkeypatch):
     monkeypatch.setattr(loading, "_best_device", lambda: CUDA)
     monkeypatch.setattr("agentrl_lab.lm.memory.device_bytes", lambda device: 2**40)
     monkeypatch.setattr("agentrl_lab.train.memory.device_bytes", lambda device: 2**40)
+    monkeypatch.setattr("agentrl_lab.lm.fast.graphs.PLAIN_CALLS", 2**31)  # it cannot record
     with FakeCuda() as mode:
         yield mode
 

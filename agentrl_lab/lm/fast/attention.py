@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from torch.utils.checkpoint import checkpoint
 
 from agentrl_lab.lm.batch import micro_batches
+from agentrl_lab.lm.fast.recomputation import recomputed
 
 SHORT = 1024  # keys, up to which a whole table of attention weights is small
+MANY_NUMBERS = 2**21
+GPU_SLACK = 256  # keys of padding that cost a GPU less than launching more kernels
 
 
 def as_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
@@ -18,19 +20,29 @@ def as_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
     """Each (rows, heads, tokens, size) -> (rows * queries, heads * size)."""
     if not values.is_cpu:
-        # With shared heads, CUDA would often fall back on a kernel that keeps the whole table.
-        copies = queries.shape[1] // keys.shape[1]
-        keys, values = (x.repeat_interleave(copies, dim=1) for x in (keys, values))
-    if values.is_cpu and values.dtype == torch.bfloat16 and keys.shape[2] <= SHORT:
+        inputs = queries, keys, values, mask, scale
+        # Many copied keys would take more memory than all else that attention keeps.
+        is_large = keys.numel() > MANY_NUMBERS
+        mixed = recomputed(_with_copied_heads, *inputs) if is_large else _with_copied_heads(*inputs)
+    elif values.dtype == torch.bfloat16 and keys.shape[2] <= SHORT:
         # PyTorch's fused kernel gains nothing from bfloat16 on a CPU, and plain products do.
         # Their tables of weights are large, so the backward pass computes them again.
-        mixed = checkpoint(_by_products, queries * scale, keys, values, mask, use_reentrant=False)
+        mixed = recomputed(_by_products, queries * scale, keys, values, mask)
     else:
         shared = keys.shape[1] < queries.shape[1]
         mixed = scaled_dot_product_attention(
             queries, keys, values, mask, scale=scale, enable_gqa=shared
         )
     return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+def _with_copied_heads(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float
+) -> Tensor:
+    """With shared heads, CUDA would often fall back on a kernel that keeps the whole table."""
+    copies = queries.shape[1] // keys.shape[1]
+    keys, values = (x.repeat_interleave(copies, dim=1) for x in (keys, values))
+    return scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
 
 
 def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
@@ -60,7 +72,7 @@ class TreeAttention:
         seen_first = (~seen).byte().argsort(dim=1, stable=True)
 
         # Blocks with about as many keys are computed together. Unseen keys pad the shorter ones.
-        groups = micro_batches(n_seen.tolist(), 2**31)
+        groups = micro_batches((n_seen + (0 if like.is_cpu else GPU_SLACK)).tolist(), 2**31)
         keys = [seen_first[group, : n_seen[group[0]]] for group in groups]
         self._masks = []
         for group, its_keys in zip(groups, keys, strict=True):

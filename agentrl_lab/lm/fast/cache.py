@@ -15,6 +15,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from agentrl_lab.lm.batch import to_device
 from agentrl_lab.lm.fast.allocator import keep_only_small_blocks
 from agentrl_lab.lm.fast.attention import as_mask, attend
+from agentrl_lab.lm.fast.graphs import Replay, keeps_shapes
 from agentrl_lab.lm.fast.lean import Lean
 
 SPARE_TOKENS = 64
@@ -65,6 +66,7 @@ class InPlaceCache:
         self.lean, self.opening = lean, opening
         self._n_opening = 0 if opening is None else opening.shape[3]
         self.lengths: list[int] = []
+        self._replay = Replay() if keeps_shapes(lean.device) else None
 
     def read(
         self, texts: Sequence[Sequence[int]], known: Sequence[Sequence[Tensor]], max_rows: int
@@ -82,10 +84,7 @@ class InPlaceCache:
         self._depth = depth = lean.n_layers if lean.n_layers * shape.numel() <= SMALL else 1
         if depth < lean.n_layers:
             keep_only_small_blocks()
-        self._rooms = [
-            torch.empty(depth, *shape, dtype=lean.dtype, device=device)
-            for _ in range(lean.n_layers // depth)
-        ]
+        self._rooms = [self._new_room(*shape[1:]) for _ in range(lean.n_layers // depth)]
         unread = []
         for row, (text, parts) in enumerate(zip(texts, known, strict=True)):
             for number, room in enumerate(self._rooms):
@@ -146,26 +145,42 @@ class InPlaceCache:
             self._resize(max_rows, n_columns + max(SPARE_TOKENS, n_columns // 4))
         elif self._depth == 1 and 3 * max_rows <= 2 * n_rows:
             self._resize(max_rows, n_columns)
-        ids, positions = to_device([tokens, self.lengths], self.lean.device)
-        self.lengths = [length + 1 for length in self.lengths]
+        positions, self.lengths = self.lengths, [length + 1 for length in self.lengths]
         self._end = end = self._end + 1
-        # MPS keeps a compiled graph for each shape, so there a row's length goes up in steps.
-        seen = min(end + -end % 64, self._padding.shape[3]) if self._padding.is_mps else end
-        padding = self._padding[..., :seen]
-        if seen > end:
-            padding = pad(padding[..., :end], (0, seen - end), value=-torch.inf)
+        if self._replay:
+            spare = [0] * (self._rooms[0].shape[2] - len(tokens))
+            ids = [*tokens, *spare]
+            numbers = to_device([ids, positions + spare, [end - 1] * len(ids)], self.lean.device)
+            padding = pad(self._padding, (0, 0, 0, 0, 0, 0, 0, len(spare)))
+            return self._replay(self._step_in_whole_rooms, numbers, padding)[: len(tokens)]
+        return self._step(to_device([tokens, positions], self.lean.device))
+
+    def _step(self, numbers: Tensor) -> Tensor:
+        (ids, positions), end = numbers, self._end
+        padding = self._padding[..., :end]
         # Cut into layers all at once, since at this size an operation costs more than its work.
-        rooms = [room[:, :, : len(tokens)].flatten(0, 1) for room in self._rooms]
-        held = [each for room in rooms for each in room[:, :, :, :seen].unbind()]
+        rooms = [room[:, :, : len(ids)].flatten(0, 1) for room in self._rooms]
+        held = [each for room in rooms for each in room[:, :, :, :end].unbind()]
         newest = [each for room in rooms for each in room[:, :, :, end - 1].unbind()]
 
         def attention(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             newest[2 * layer].copy_(keys)
             newest[2 * layer + 1].copy_(values)
             keys, values = held[2 * layer : 2 * layer + 2]
-            if seen > end:
-                keys[:, :, end:], values[:, :, end:] = 0, 0
             return self._attend_from_last(layer, queries, keys, values, padding)
+
+        return self.lean.hidden(ids, self._rotations.index_select(0, positions), attention, None)
+
+    def _step_in_whole_rooms(self, numbers: Tensor, padding: Tensor) -> Tensor:
+        """The same, with the spare rows and columns too, so that every token has equal shapes."""
+        ids, positions, column = numbers[0], numbers[1], numbers[2, :1]
+        is_spare = torch.arange(padding.shape[3], device=ids.device) > column
+        padding = padding.masked_fill(is_spare, -torch.inf)
+
+        def attention(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            held = self._rooms[layer // self._depth][layer % self._depth]
+            held.index_copy_(3, column, torch.stack([keys, values])[:, :, :, None])
+            return self._attend_from_last(layer, queries, held[0], held[1], padding)
 
         return self.lean.hidden(ids, self._rotations.index_select(0, positions), attention, None)
 
@@ -175,11 +190,16 @@ class InPlaceCache:
             [room[:, :, row, :, self._end - count : self._end] for room in self._rooms]
         )
 
+    def _new_room(self, *shape: int) -> Tensor:
+        make = torch.zeros if self._replay else torch.empty  # a mask would not hide a NaN
+        return make(self._depth, 2, *shape, dtype=self.lean.dtype, device=self.lean.device)
+
     def _resize(self, n_rows: int, n_columns: int) -> None:
         """Rows that have finished give their memory back."""
+        self._replay = self._replay and Replay()
         used = slice(None), slice(None), slice(len(self.lengths)), slice(None), slice(self._end)
         for number, old in enumerate(self._rooms):
-            new = old.new_empty(self._depth, 2, n_rows, old.shape[3], n_columns, old.shape[5])
+            new = self._new_room(n_rows, old.shape[3], n_columns, old.shape[5])
             new[used] = old[used]
             self._rooms[number] = new
         self._padding = pad(self._padding, (0, n_columns - self._padding.shape[3]))

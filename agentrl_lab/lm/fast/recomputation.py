@@ -44,5 +44,6 @@ def kept_bytes(config: Any, itemsize: int, n_tokens: int) -> int:
 def activation_room(n_weights: int, n_learning: int, device: torch.device) -> int:
     """In main memory there is none where gradients and Adam's state already fill a laptop."""
     if device.type not in ("cpu", "mps"):
-        return device_bytes(device) // 5
+        # The products read a copy of each weight in 16 bits.
+        return max(0, device_bytes(device) - 16 * n_learning - 2 * n_weights) // 5
     return 0 if 16 * n_learning > 2**32 else max(2**30, 6 * n_weights)
