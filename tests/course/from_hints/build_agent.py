@@ -1,0 +1,106 @@
+"""A tool agent: GRPO over several turns, with the loss on the model's own tokens only.
+
+The goal is to get over 90% of the held-out word problems right. The chat template gives the tokens:
+`tokenizer.apply_chat_template(chat, tools=SCHEMAS, add_generation_prompt=True)["input_ids"]`.
+
+This build is from notebooks/v0_5_3_build.ipynb. Each stage is graded alone.
+
+Check it:  pytest labs/v0_5 -k build_agent
+Stuck?     agentrl-lab hint NAME_OF_THE_STAGE
+"""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from agentrl_lab.minimal.grpo import Reward, Task, grpo_update, row_advantages
+from agentrl_lab.minimal.sampler import generate
+from agentrl_lab.minimal.sft import Row
+from agentrl_lab.tools import calculator
+from agentrl_lab.tools.calls import parse_tool_calls
+
+SCHEMAS = [calculator.schema]
+Log = Callable[[float], None]
+
+
+def run_calls(reply: str) -> list[str]:
+    """Stage 1. Return the result of each call in a reply. No reply may make this raise.
+
+    A good call names `calculator`, and has a string under `expression`. Its result is
+    `calculator(expression)`. The result of any other call is a text that starts with "Error".
+    """
+    results = []
+    for call in parse_tool_calls(reply):
+        if (
+            call is not None
+            and call.name == "calculator"
+            and "expression" in call.arguments
+            and isinstance(call.arguments["expression"], str)
+        ):
+            results.append(calculator(call.arguments["expression"]))
+        else:
+            results.append("Error: call calculator with a string under expression.")
+    return results
+
+
+def result_tokens(tokenizer: Any, results: list[str]) -> list[int]:
+    """Stage 2. Return the ids between a reply's end token and the start of the next reply.
+
+    They are a line break, a message with the role `tool` for each result, and the next header.
+    """
+    chat = [{"role": "tool", "content": result} for result in results]
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    return tokenizer.encode("\n") + ids
+
+
+def play_agents(model: Any, tokenizer: Any, questions: list[str]) -> tuple[list[Row], list[str]]:
+    """Stage 3. Play an episode for each question. Return the rows, and the text of each last reply.
+
+    Sample replies of at most 24 tokens, for all unfinished episodes together. An episode ends with
+    a reply that makes no call or lacks its end token, or with its fourth reply. A row ends there.
+    """
+    rows = []
+    for question in questions:
+        chat = [{"role": "user", "content": question}]
+        prompt = tokenizer.apply_chat_template(chat, tools=SCHEMAS, add_generation_prompt=True)[
+            "input_ids"
+        ]
+        rows.append((prompt, [False] * len(prompt)))
+    texts = [""] * len(questions)
+    playing = list(range(len(questions)))
+    for turn in range(4):
+        replies = generate(model, [rows[n][0] for n in playing], 24, tokenizer.eos_token_id)
+        continuing = []
+        for n, reply in zip(playing, replies, strict=True):
+            ids, written = rows[n]
+            ids.extend(reply)
+            written.extend([True] * len(reply))
+            texts[n] = tokenizer.decode(reply, skip_special_tokens=True)
+            results = run_calls(texts[n])
+            if results and reply[-1] == tokenizer.eos_token_id and turn < 3:
+                tokens = result_tokens(tokenizer, results)
+                ids.extend(tokens)
+                written.extend([False] * len(tokens))
+                continuing.append(n)
+        playing = continuing
+        if not playing:
+            break
+    return rows, texts
+
+
+def train_agent(
+    model: Any, tokenizer: Any, tasks: list[Task], reward: Reward, log: Log, steps: int = 20
+) -> None:
+    """Stage 4. Train just as `train_grpo` does. `reward` reads each episode's last reply."""
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
+    for _ in range(steps):
+        batch = [task for task in random.sample(tasks, 8) for _ in range(8)]
+        rows, texts = play_agents(model, tokenizer, [question for question, _ in batch])
+        rewards = [
+            float(reward(text, truth)) for text, (_, truth) in zip(texts, batch, strict=True)
+        ]
+        advantages = row_advantages(rewards, 8)
+        grpo_update(model, optimizer, rows, advantages, epochs=1)
+        log(sum(rewards) / len(rewards))
