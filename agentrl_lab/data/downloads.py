@@ -2,13 +2,17 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
 
+from agentrl_lab.data.reader import read_rows
+from agentrl_lab.data.tasks import Task
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.log import log
+from agentrl_lab.utils.log import log, notes
 from agentrl_lab.utils.settings import expand_home
 
 FOLDER = "AGENTRL_LAB_DATA"
@@ -28,9 +32,10 @@ class PublicSet:
         _say_once(f"{self.name}: {self.credit}")
         url = f"{HOST}/{self.place}/{path}"
         if folder := os.environ.get(FOLDER):
-            if not (file := expand_home(folder) / self.name / path).is_file():
-                raise UserError(f"{FOLDER} is set, but there is no {file}. It is at {url}")
-            return file
+            names = [expand_home(folder) / self.name / each for each in (path, path.lower())]
+            if not (found := next(filter(Path.is_file, names), None)):
+                raise UserError(f"{FOLDER} is set, but there is no {names[0]}. It is at {url}")
+            return found
 
         import pooch
 
@@ -46,6 +51,22 @@ class PublicSet:
                 f"Could not download {url}: {error!s:.200}\nGet the file another way, and save it "
                 f"as {file}. Or set {FOLDER} to a folder that has {self.name}/{path}."
             ) from error
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[Path]:
+        """For parsing a file, which may be one that a user put there by hand."""
+        file = self.file(path)
+        try:
+            yield file
+        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{file} is not the file that was published: {error!r:.200}") from error
+
+    def tasks(self, path: str) -> list[Task]:
+        """Of a file in a layout that the reader knows. They do not name this machine's folder."""
+        file = self.file(path)
+        with notes(quiet=True):
+            rows = read_rows(file, "prompts")
+        return [replace(row, source=f"{path}, row {n}") for n, row in enumerate(rows, start=1)]
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import (
     ConfigDict,
@@ -18,7 +18,7 @@ from agentrl_lab.errors import UserError, suggest
 from agentrl_lab.messages import Message
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.utils.objects import Code, name_of
-from agentrl_lab.utils.settings import Settings, explain
+from agentrl_lab.utils.settings import Mark, Settings, explain
 
 AGENT = "your agent"  # what stands in for `env` when `agent` is set
 
@@ -38,7 +38,7 @@ class EnvSettings(Settings):
     agent: Code = ""
     """In place of `env`: a Python file whose `async def run(task, base_url)` calls the model with
     any OpenAI client, and returns the reply to be rewarded."""
-    agent_timeout: float = Field(default=120.0, gt=0)
+    agent_timeout: Annotated[float, Mark.RESUMABLE] = Field(default=120.0, gt=0)
     """Seconds that the agent may take between two calls, before its episode is dropped."""
     env_args: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for your `make_env`, as in `env_args.size=9`."""
@@ -112,6 +112,8 @@ class EnvSpec:
         hidden_state: whether two rows with one prompt can be different tasks.
         chat_tools: for `agentrl-lab chat`. Without it, each line typed starts an episode.
         demonstration: rewrites a warm start's chat into the form that this environment expects.
+        expert: given a row and the chat so far, the next reply that its label calls for, or "" if
+            there is none. A warm start on `labels` imitates it.
         check_row: raises for a row that cannot be played. Every row is checked before training.
         reference: a reply that must get `accuracy` 1 in one turn, or "" if the row has none.
         at_once: how many episodes can be open at one time, of the number that is wanted.
@@ -128,6 +130,7 @@ class EnvSpec:
     hidden_state: Callable[[EnvSettings], bool] = lambda config: True
     chat_tools: Callable[[EnvSettings], ChatTools | None] = lambda config: None
     demonstration: Callable[[list[Message]], list[Message]] = lambda messages: messages
+    expert: Callable[[Task, list[Message]], str] | None = None
     files: Sequence[str] = ()
     check_row: Callable[[Task], object] = lambda task: None
     reference: Callable[[Task], str] | None = None

@@ -4,7 +4,7 @@ Search-R1 has a dense retriever and tags of its own. Here it is BM25, as an ordi
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,15 +20,19 @@ from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.envs.tool_use import ToolEnv
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import exercise
+from agentrl_lab.messages import Message, after_thinking
+from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.tools.search import Index, words
 from agentrl_lab.tools.toolbox import Toolbox
 from agentrl_lab.utils.settings import Settings, expand_home
 
+CORPORA: dict[str, Callable[[], list[Section]]] = {}  # by the name that `search.documents` gives
+
 
 class SearchSettings(Settings):
     documents: str = ""
-    """A text file, or a folder of `.txt`, `.md` and `.rst` files, for all tasks to search. By
-    default each task searches its own `documents` column."""
+    """A text file, or a folder of `.txt`, `.md` and `.rst` files, for all tasks to search. Or the
+    paragraphs of `xquad-en` or `xquad-zh`. By default each task searches its `documents` column."""
     results: int = Field(default=3, ge=1)
     """Passages that one search returns."""
     passage_words: int = Field(default=100, ge=1)
@@ -59,25 +63,45 @@ def was_retrieved(answer: str, results: list[str]) -> bool:
 
 
 class SearchEnv(ToolEnv):
-    """Logs `retrieved_rate`, which is never paid."""
+    """Logs `retrieved_rate`, and `lenient_accuracy` if the final reply holds the answer anywhere.
+
+    Neither is paid, since copying every result would earn the second.
+    """
 
     def reset(self) -> Turn:
         self.has_seen = False
         turn = super().reset()
-        return replace(turn, scores={**turn.scores, "retrieved_rate": 0.0})
+        return replace(turn, scores={**turn.scores, "retrieved_rate": 0.0, "lenient_accuracy": 0.0})
 
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
         turn = await super().step(replies)
         results = [message["content"] for message in turn.ask.get(SEAT, [])]
-        answers = () if self.has_seen else accepted_answers(self.task.ground_truth)
-        is_new = any(was_retrieved(answer, results) for answer in answers)
+        answers, final = (
+            accepted_answers(self.task.ground_truth),
+            after_thinking(replies[SEAT].text),
+        )
+        is_new = not self.has_seen and any(was_retrieved(answer, results) for answer in answers)
+        is_said = not turn.ask and any(was_retrieved(answer, [final]) for answer in answers)
         self.has_seen |= is_new
-        return replace(turn, scores={**turn.scores, "retrieved_rate": is_new})
+        scores = {"retrieved_rate": is_new, "lenient_accuracy": is_said}
+        return replace(turn, scores={**turn.scores, **scores})
+
+
+def search_then_answer(task: Task, messages: list[Message]) -> str:
+    """It searches for the question. An answer that this did not show would teach guessing."""
+    results = [message["content"] for message in messages if message["role"] == "tool"]
+    if not results:
+        return str(ToolCall("search", {"query": task.query}))
+    answers = accepted_answers(task.ground_truth)
+    return next((answer for answer in answers if was_retrieved(answer, results)), "")
 
 
 def search_envs(config: EnvSettings) -> MakeEnv:
     settings: SearchSettings = config.own_settings
-    shared = read_documents(expand_home(settings.documents)) if settings.documents else []
+    name = settings.documents
+    shared = (
+        CORPORA[name]() if name in CORPORA else read_documents(expand_home(name)) if name else []
+    )
 
     @functools.lru_cache(maxsize=64)  # a group's episodes search the same documents
     def toolbox(sections: tuple[Section, ...], source: str) -> Toolbox:
@@ -118,6 +142,7 @@ register_env(
     search_envs,
     settings=SearchSettings,
     files=("documents",),
+    expert=search_then_answer,
     pays=False,
     metric="accuracy",
     reads=("system_prompt", "prompt_fields", "tools"),

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 
-from agentrl_lab.data.functions import row_tools
+from agentrl_lab.data.accepted import accepted_answers
+from agentrl_lab.data.functions import expected_calls, first_choice, row_tools
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply, Turn, dropped_turn
 from agentrl_lab.envs.registry import ChatTools, register_env
 from agentrl_lab.messages import Message
 from agentrl_lab.rewards.adapters import as_reward
+from agentrl_lab.rewards.function_calls import expects_calls
 from agentrl_lab.rewards.protocol import Attempt, RewardFunction
 from agentrl_lab.rewards.registry import answer
 from agentrl_lab.rewards.scorer import Scorer
+from agentrl_lab.tools.calls import ToolCall
 
 SEAT = "assistant"
+NO_TOOL_FITS = "None of my tools can do that."
 
 
 class SingleTurnEnv:
@@ -49,6 +53,15 @@ def opening_messages(task: Task, system_prompt: str = "") -> list[Message]:
     return messages
 
 
+def labelled_reply(task: Task, messages: list[Message]) -> str:
+    """The row's calls, or else its answer."""
+    if expects_calls(task):
+        calls = expected_calls(task.ground_truth) or []
+        written = [ToolCall(call.name, first_choice(call.arguments)) for call in calls]
+        return "".join(map(str, written)) or NO_TOOL_FITS
+    return next(iter(accepted_answers(task.ground_truth)), "")
+
+
 register_env(
     "single_turn",
     lambda config: lambda task: SingleTurnEnv(task, None, config.system_prompt),
@@ -57,6 +70,7 @@ register_env(
     scores=None,
     one_turn=True,
     check_row=row_tools,
+    expert=labelled_reply,
     hidden_state=lambda config: False,
     chat_tools=lambda config: ChatTools(None, [], config.system_prompt),
 )

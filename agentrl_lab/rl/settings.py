@@ -303,7 +303,8 @@ class WarmStartSettings(Feature):
     """Steps of SFT before RL. `before` is measured after them."""
     data: Rows = "random"
     """Chats to imitate: a file, a hub data set or a generated set, or several in equal shares, with
-    commas between. `random` and `random-replies` play the environment's legal replies at random."""
+    commas between. `labels` imitates the training rows' own answers. `random` and `random-replies`
+    play the environment's legal replies at random."""
     batch_size: int = Field(default=8, ge=1)
     """Chats in each step."""
     lr: float = Field(default=1e-4, gt=0)

@@ -4,6 +4,7 @@ Importing a task registers it, through the same functions that a user's own task
 """
 
 from agentrl_lab.tasks import (  # noqa: F401
+    babyai,
     calls,
     cipher,
     diary,
@@ -11,6 +12,7 @@ from agentrl_lab.tasks import (  # noqa: F401
     favours,
     functions,
     house,
+    humaneval,
     instructions,
     shop,
     stories,
@@ -18,4 +20,5 @@ from agentrl_lab.tasks import (  # noqa: F401
     svamp,
     werewolf,
     word_problems,
+    xquad,
 )

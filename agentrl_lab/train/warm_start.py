@@ -4,7 +4,7 @@ Each demonstration is put in the very context that the environment will give.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,14 +14,17 @@ from agentrl_lab.data.identity import prompt_key
 from agentrl_lab.data.order import rows_for_step
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
-from agentrl_lab.envs.lifecycle import opening_turn
+from agentrl_lab.envs.lifecycle import call_env, closing_all, opening_turn
+from agentrl_lab.envs.protocol import Reply
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.choices import ConstrainedChoices, Constraint
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
+from agentrl_lab.messages import Message
 from agentrl_lab.offline.trainer import Example
 from agentrl_lab.rl.config import RLConfig
 from agentrl_lab.rollout.rollouts import Rollouts
+from agentrl_lab.utils.event_loop import wait_for_all
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.objects import name_of, readable
 from agentrl_lab.utils.settings import listed
@@ -53,10 +56,10 @@ def demonstrations(
 ) -> tuple[list[Example], list[Example]]:
     """Those to train on, and those to hold out."""
     given, needed = config.warm_start.data, config.warm_start.steps * config.warm_start.batch_size
-    if name_of(given) in ("random", "random-replies"):
-        log.info("Playing at random...")
+    if name_of(given) in ("random", "random-replies", "labels"):
+        play = _labelled if name_of(given) == "labels" else _played
         sides = (split.train, needed), (split.held_out, HELD_OUT)
-        training, held_out = (_played(config, policy, rollouts, *side) for side in sides)
+        training, held_out = (play(config, policy, rollouts, *side) for side in sides)
         return training, held_out
 
     tasks = {_key(task): task for task in split.train}
@@ -113,10 +116,46 @@ def _read(
     return fair, held_out
 
 
+def _labelled(
+    config: RLConfig, policy: Policy, rollouts: Rollouts, tasks: list[Task], count: int
+) -> list[Example]:
+    """Each is an episode in which the environment's expert replied."""
+    if not (expert := config.spec.expert):
+        raise UserError("warm_start.data=labels needs env=single_turn or env=search.")
+    examples = []
+    for task in rows_for_step(tasks, len(tasks), 1, config.seed):
+        if chat := _with_expert(expert, rollouts, task):
+            ids, written = policy.chat.conversation(chat.messages, chat.tools)
+            examples.append(Example(chat, [ids], [written]))
+        if len(examples) == count:
+            break
+    if not examples:
+        raise UserError(f"No row has a label to imitate, for example {tasks[0].source}.")
+    return examples
+
+
+def _with_expert(
+    expert: Callable[[Task, list[Message]], str], rollouts: Rollouts, task: Task
+) -> Conversation | None:
+    with closing_all() as envs:
+        env, messages = envs.make(rollouts.env_for, task), list[Message]()
+        (turn,) = wait_for_all([call_env(env, task, env.reset)])
+        tools = list(turn.tools or ())
+        while turn.ask:
+            ((seat, news),) = turn.ask.items()
+            messages += news
+            if not (reply := expert(task, messages)):
+                return None
+            messages.append({"role": "assistant", "content": reply})
+            (turn,) = wait_for_all([call_env(env, task, env.step, {seat: Reply(reply, 0)})])
+    return Conversation(messages, task.source, tools)
+
+
 def _played(
     config: RLConfig, policy: Policy, rollouts: Rollouts, tasks: list[Task], count: int
 ) -> list[Example]:
     """Each is one seat of a game that was played at random."""
+    log.info("Playing at random...")
     engine = RandomEngine(random.Random(config.seed), by_token=config.warm_start.data == "random")
     collector = replace(rollouts.collector(policy, engine), constrain=True)
     examples, batch = list[Example](), 0

@@ -12,7 +12,7 @@ from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import Attempt
 from agentrl_lab.runs.statistics import paired_gain
 from agentrl_lab.tasks.svamp import calculated_answer
-from agentrl_lab.train.resolve import RECIPES, load_config
+from agentrl_lab.train.resolve import RECIPES
 
 
 @pytest.mark.parametrize(
@@ -31,11 +31,6 @@ def test_the_reward_and_the_lenient_reader(result, reply, reward, lenient):
     messages = [{"role": "tool", "content": result}] if result else []
     attempt = Attempt(Task("?", "1200.0"), [*messages, {"role": "assistant", "content": reply}])
     assert calculated_answer(attempt) == {"reward": reward, "lenient_accuracy": lenient}
-
-
-def test_the_recipe_asks_for_its_data():
-    with pytest.raises(UserError, match=r"data\.train"):
-        load_config("svamp")
 
 
 def test_no_story_is_on_both_sides(svamp, tmp_path):

@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrl_lab.errors import UserError
+from agentrl_lab.lm.sampling import Request
+from agentrl_lab.rollout.engines.local import by_opening
 from agentrl_lab.rollout.pipeline import Pipeline
 from agentrl_lab.train import evaluate, train
 from agentrl_lab.train.resolve import load_config
@@ -135,3 +137,9 @@ def test_a_correction_weighs_the_gradient():
 def test_stale_samples_are_corrected_unless_that_is_switched_off(keys, correction, low):
     algo = load_config("rlvr", keys).chosen_algo
     assert (algo.correction, algo.correction_low) == (correction, low)
+
+
+def test_the_rows_of_a_long_opening_get_a_batch_of_their_own():
+    menu, other = [*range(900)], [*range(300), *range(1000, 1500)]
+    prompts = [[*menu, 1], [5], [*other, 1], [*menu, 2], [*menu, 3], [*other, 2], [*menu, 4]]
+    assert by_opening([*map(Request, prompts)]) == [[0, 3, 4, 6], [1, 2, 5]]

@@ -1,12 +1,18 @@
 # Turn requests into calls. Each row of data.train has a `query`, its `tools` and the right `calls`.
 trainer: rl
 model: ibm-granite/granite-4.0-350m
-steps: 24
+steps: 12
 data:
-  train: snips
+  train: snips-menus
 reward: calls
 lora:
   rank: 16
+# Labels follow conventions that a model cannot find by trying, so they are shown first.
+warm_start:
+  steps: 56
+  data: labels
+  batch_size: 24
+  lr: 7.0e-4
 rollout:
   prompts: 8
   samples: 6
@@ -18,4 +24,4 @@ optim:
   lr: 5.0e-5
   micro_batch_tokens: 2048
 eval:
-  limit: 100
+  limit: 200

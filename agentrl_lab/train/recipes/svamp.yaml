@@ -3,6 +3,8 @@ trainer: rl
 model: ibm-granite/granite-4.0-350m
 env: tools
 steps: 48
+data:
+  train: svamp
 reward: calculated_answer
 system_prompt: "Solve the problem with the calculator. Then reply with only the number."
 rollout:
