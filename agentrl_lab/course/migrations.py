@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import Course
+from agentrl_lab.course.moves import follow_moves
 from agentrl_lab.course.update import back_up
 from agentrl_lab.utils.files import replacing
 from agentrl_lab.utils.log import log
@@ -59,6 +60,8 @@ def migrate(course: Course, *, notebooks: bool = False) -> None:
 
     What the course itself wrote is left to `update`, which would take a change for the learner's.
     """
+    with suppress(OSError):  # grading must work in a read-only folder too
+        follow_moves(course, notebooks=notebooks)
     root = course.root
     paths = [*root.glob("labs/*.py"), *root.glob("labs/*/*.py")]
     old, new = {}, {}
@@ -69,7 +72,7 @@ def migrate(course: Course, *, notebooks: bool = False) -> None:
         if changed != content and _is_the_learners(course, path):
             old[name], new[name] = content, changed
     if new:
-        with suppress(OSError):  # grading must work in a read-only folder too
+        with suppress(OSError):
             backup = back_up(root, old)
             for name, content in new.items():
                 with replacing(root / name) as file:

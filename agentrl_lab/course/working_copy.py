@@ -11,7 +11,17 @@ from pathlib import Path
 from agentrl_lab.course.catalogue import PACKAGE, Course, is_course
 from agentrl_lab.course.generate import generate
 from agentrl_lab.course.material import material_files, material_root
-from agentrl_lab.course.update import back_up, cell_digests, combine, describe, digest, write
+from agentrl_lab.course.record import recall, remember
+from agentrl_lab.course.update import (
+    back_up,
+    cell_digests,
+    changed_specifications,
+    combine,
+    describe,
+    digest,
+    is_older,
+    write,
+)
 from agentrl_lab.errors import UserError
 from agentrl_lab.utils.files import write_json, write_text
 
@@ -69,17 +79,22 @@ def update_copy(root: Path) -> list[str]:
         fresh = lay_out(Path(scratch)).root
         new = json.loads((fresh / MANIFEST).read_text(encoding="utf-8"))
         contents = {name: (fresh / name).read_bytes() for name in new}
-    if not (incoming := sorted(name for name in old | new if old.get(name) != new.get(name))):
+    earlier = recall(root, "cells")  # of each notebook's editions before the one in `old`
+    present = {name: (root / name).read_bytes() for name in old | new if (root / name).is_file()}
+    stale = {n for n in present.keys() & new if n in earlier and is_older(present[n], contents[n])}
+    if not (incoming := sorted(n for n in old | new if old.get(n) != new.get(n) or n in stale)):
         return ["This copy matches the installed package. For a newer course, first upgrade that."]
 
-    mine, gone = {}, []
+    mine, gone, news = {}, [], []
     written: dict[str, bytes] = {}
     for name in incoming:
         (original, *cells), fresh_digest = old.get(name, [""]), new.get(name, [""])[0]
-        content = (root / name).read_bytes() if (root / name).is_file() else None
-        if content is not None and digest(content) not in (original, fresh_digest):
-            mine[name] = content
-            written |= combine(name, content, contents.get(name), cells)
+        if cells:
+            remember(root, "cells", name, cells := sorted({*cells, *earlier.get(name, [])}))
+        if name in present and digest(present[name]) not in (original, fresh_digest):
+            mine[name] = present[name]
+            written |= combine(name, mine[name], contents.get(name), cells)
+            news += changed_specifications(name, mine[name], contents.get(name))
         elif name in new:
             written[name] = contents[name]
         else:
@@ -89,7 +104,7 @@ def update_copy(root: Path) -> list[str]:
     for file in gone:
         file.unlink(missing_ok=True)
     write_json(root / MANIFEST, new)  # last, so that an update that was stopped can be repeated
-    return describe(mine, written, backup)
+    return describe(mine, written, backup) + news
 
 
 def _bring_linked_source(page: Path, folder: Path) -> None:

@@ -1,14 +1,18 @@
 """`agentrl-lab update` brings the new course and loses nothing of the learner's."""
 
+import contextlib
+import itertools
 import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from agentrl_lab.course import update, working_copy
+from agentrl_lab.course import moves, update, working_copy
 from agentrl_lab.course.catalogue import PACKAGE
+from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.update import CannotUpdate, update_clone
 
 ANSWER, LESSON, PAGE = "labs/v0_1/gae.py", "notebooks/课 1.ipynb", "docs/page.md"
@@ -21,7 +25,8 @@ def git(folder, *words):
 
 def notebook(*sources):
     cells = [{"cell_type": "markdown", "source": [text], "metadata": {}} for text in sources]
-    return json.dumps({"cells": cells}, indent=1).encode()
+    edition = {update.STAMP: "new" if "B" in sources else "old"}
+    return json.dumps({"cells": cells, "metadata": edition}, indent=1).encode()
 
 
 def cells_in(path):
@@ -87,23 +92,111 @@ def test_the_first_step_of_a_clone_that_has_no_such_command(clone):
 
 
 def test_a_failed_fetch_changes_nothing(clone):
-    git(clone, "remote", "set-url", "origin", clone.parent / "nowhere")
+    (clone.parent / "origin").rename(clone.parent / "nowhere")
     before = git(clone, "diff")
     with pytest.raises(CannotUpdate, match="your work is as it was"):
         update_clone(clone)
     assert git(clone, "diff") == before
 
 
-def test_a_stop_during_the_merge_loses_nothing(clone, monkeypatch):
-    def stop(root, *_):
-        git(root, "checkout", "--", ".")
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_wherever_it_is_killed_the_answer_stays_and_the_next_one_finishes(clone, is_committed):
+    if is_committed:
+        commit(clone, {})
+    for last in itertools.count():
+        copy, steps = shutil.copytree(clone, clone.with_name(f"try {last}")), itertools.count()
 
-    before = git(clone, "diff")
-    monkeypatch.setattr(update, "_merge", stop)
-    with pytest.raises(KeyboardInterrupt):
+        def dying(real, steps=steps, last=last):
+            def step(*arguments, **options):
+                is_a_question = arguments[1] in ("show", "rev-parse", "diff", "remote", "config")
+                if not is_a_question and next(steps) >= last:  # so no clean-up runs either
+                    raise KeyboardInterrupt
+                return real(*arguments, **options)
+
+            return step
+
+        with pytest.MonkeyPatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(update, "_run", dying(update._run))
+            patch.setattr(Path, "replace", dying(Path.replace))
+            update_clone(copy)
+            break
+        assert (copy / ANSWER).read_bytes() == b"my answer\r\n"
+        update_clone(copy)
+        assert_updated(copy)
+        assert not git(copy, "diff", "--cached") and not git(copy, "rev-list", "HEAD..origin/HEAD")
+    assert last > 15
+
+
+def test_answers_that_the_last_release_left_in_a_backup_come_back(clone):
+    stub, answer = b"def gae():\n    raise NotImplementedError\n", b"def gae():\n    return 1\n"
+    commit(clone.parent / "origin", {ANSWER: stub})
+    update_clone(clone)
+    update.write(clone, {ANSWER: stub, f".agentrl/backups/update-9/{ANSWER}": answer})
+    assert "Put back labs/v0_1/gae.py" in update_clone(clone)[0]
+    assert (clone / ANSWER).read_bytes() == answer
+    update.write(clone, {ANSWER: stub})
+    assert update_clone(clone) == ["The course is already up to date."]
+
+
+def test_a_notebook_that_the_learner_renamed_keeps_its_note(clone):
+    git(clone, "mv", LESSON, "notebooks/mine.ipynb")
+    commit(clone, {"notebooks/mine.ipynb": notebook("a", "b, with my note", "c")})
+    update_clone(clone)
+    assert cells_in(clone / "notebooks/mine.ipynb") == ["a", "b, with my note", "c"]
+    assert cells_in(clone / LESSON) == ["a", "B", "c", "d"]
+
+
+def test_an_open_notebook_that_is_saved_afterwards_gets_the_update_again(clone):
+    still_open = (clone / LESSON).read_bytes()
+    update_clone(clone)
+    (clone / LESSON).write_bytes(still_open)
+    update_clone(clone)
+    assert_updated(clone)
+    assert update_clone(clone) == ["The course is already up to date."]
+
+
+@pytest.mark.parametrize("name", ["origin", "mine"])
+def test_a_remote_of_their_own_hides_no_news(clone, name):
+    git(clone.parent, "init", "-q", "--bare", "theirs")
+    git(clone, "remote", "set-url" if name == "origin" else "add", name, clone.parent / "theirs")
+    git(clone, "push", "-qu", name, "HEAD")
+    update_clone(clone)
+    assert_updated(clone)
+
+
+def test_without_git_it_says_so(clone, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(CannotUpdate, match="needs git"):
         update_clone(clone)
-    assert git(clone, "diff") == before
+
+
+def test_a_changed_specification_is_shown(clone):
+    stub = 'def gae(x):\n    """Add.\n\n    Use {}.\n    """\n'
+    commit(clone.parent / "origin", {ANSWER: stub.format("floats").encode()})
+    update_clone(clone)
+    commit(clone.parent / "origin", {ANSWER: stub.format("tensors").encode()})
+    heading = "The specification of gae, in labs/v0_1/gae.py, has changed:"
+    assert update_clone(clone)[-3:] == [heading, "  -Use floats.", "  +Use tensors."]
+
+
+def test_answers_and_notes_follow_what_the_course_moved(course, monkeypatch):
+    root, old_cells = course.root, update.cell_digests(notebook("a", "b"))
+    record = {"labs/v0_2/old_gae.py": {"to": ANSWER, "cells": []}}
+    record["notebooks/old.ipynb"] = {"to": LESSON, "cells": old_cells}
+    answer = course.exercise("gae").solution.read_bytes()
+    files = {"labs/v0_2/old_gae.py": answer.replace(b"def gae(", b"def old_gae(")}
+    files |= {"notebooks/old.ipynb": notebook("a", "my note", "b"), LESSON: notebook("a", "B")}
+    update.write(root, files | {"moved.json": json.dumps(record).encode()})
+    monkeypatch.setattr(moves, "RECORD", root / "moved.json")
+    migrate(course, notebooks=True)
+    assert (root / ANSWER).read_bytes() == answer
+    assert cells_in(root / LESSON) == ["a", "B", "my note"]
+    assert not any((root / old).exists() for old in record)
+
+    update.write(root, {"labs/v0_2/old_gae.py": b"another answer"})
+    migrate(course)
+    assert (root / ANSWER).read_bytes() == answer
+    assert [path.read_bytes() for path in root.glob(f"{ANSWER}.mine-*")] == [b"another answer"]
 
 
 @pytest.mark.parametrize("released", [False, True])
