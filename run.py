@@ -16,6 +16,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -57,6 +58,9 @@ def main(args: list[str]) -> int:
             f"AgentRL-Lab needs Python 3.11 or newer, and this is {sys.version.split()[0]}.\n"
             "Install a newer one (https://www.python.org/downloads/) and run this file with it."
         )
+    if args == ["update"] and Path.cwd() == ROOT and (ROOT / ".git").exists():
+        # This file needs no other, so it can finish an update that left the package half new.
+        return run([sys.executable, "-I", ROOT / "agentrl_lab/course/update.py"], cwd=ROOT)
     testing = args[:1] == ["test"]
     try:
         prepare("dev" if testing else "base")
@@ -68,6 +72,11 @@ def main(args: list[str]) -> int:
 
     if testing:
         return run([PYTHON, "-m", "pytest", *args[1:]], cwd=ROOT)
+    if not shutil.which("agentrl-lab"):  # so the commands that it prints must go through this file
+        python = (
+            Path(sys.executable).stem if shutil.which(Path(sys.executable).stem) else sys.executable
+        )
+        os.environ["AGENTRL_LAB_LAUNCHER"] = json.dumps([python, str(ROOT / "run.py")])
     # -P keeps the working directory off sys.path, where a random.py would hide the real one.
     return run([PYTHON, "-P", "-m", "agentrl_lab", *(args or ["--help"])])
 

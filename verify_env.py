@@ -431,6 +431,10 @@ def check_optional(setup: Setup) -> list[str]:
         if version:
             show("ok", title, version)
             continue
+        absent.append(title)
+        if file == "gpu.txt" and sys.platform != "linux":
+            show("-", title, "it runs only on Linux" + ", or within WSL 2" * WINDOWS)
+            continue
         tier = REQUIREMENTS / file
         mends = setup.pip("-r", tier) if tier.exists() else setup.pip(title.lower())
         if file == "gpu.txt":  # it would replace the course's own torch and transformers
@@ -442,7 +446,6 @@ def check_optional(setup: Setup) -> list[str]:
             ]
         slow = " (compiles for an hour, with the CUDA 13 toolkit)" if title == "OpenRLHF" else ""
         show("-", title, f"not installed{slow}", mends)
-        absent.append(title)
     return absent
 
 

@@ -52,22 +52,23 @@ def test_the_generated_pages_are_current(name, generate):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == generate() + "\n"
 
 
-def anchors(page):
-    """As GitHub makes them from the headings."""
+def anchors(page, in_jupyter):
+    """As GitHub makes them from the headings. JupyterLab keeps their case and punctuation."""
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    own = {heading.replace(" ", "-") for heading in re.findall(r"^#+ (.*)", prose, re.MULTILINE)}
+    return own if in_jupyter else {re.sub(r"[^\w-]", "", anchor.lower()) for anchor in own}
 
 
 @pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("notebooks/src/*.py"))], ids=short)
 def test_links_lead_somewhere(page):
     folder = ROOT / "notebooks" if page.suffix == ".py" else page.parent
+    is_lesson = page.is_relative_to(ROOT / "notebooks") or page.is_relative_to(ROOT / "labs")
 
     def leads_somewhere(link):
         path, _, anchor = link.partition("#")
         target = folder / path if path else page
         has_headings = anchor and target.suffix == ".md"
-        return target.exists() and (not has_headings or anchor in anchors(target))
+        return target.exists() and (not has_headings or anchor in anchors(target, is_lesson))
 
     links = re.findall(r"\]\(([\w./#-]+)\)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not leads_somewhere(link)] == []

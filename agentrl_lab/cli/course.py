@@ -1,7 +1,6 @@
 """Commands for taking the course."""
 
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +15,7 @@ from agentrl_lab.course.hints import next_hint
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.record import verdicts
 from agentrl_lab.course.scorecard import advice, next_exercise, print_scorecard
+from agentrl_lab.course.shell import our_command, quoted
 from agentrl_lab.course.update import CannotUpdate, is_clone, update_clone
 from agentrl_lab.course.working_copy import lay_out, update_copy
 from agentrl_lab.errors import UserError
@@ -31,9 +31,9 @@ def init(
     course = lay_out(folder)
     print(f"The course is in {course.root}, with {len(course.exercises)} exercises. Next:\n")
     _say_how_to_enter(folder)
-    print("  agentrl-lab start\n")
-    print("That opens the first notebook. `agentrl-lab status` shows your progress.")
-    print("Where the docs say `python run.py`, type `agentrl-lab`.")
+    print(f"  {our_command(folder.resolve())} start\n")
+    print("That opens the first notebook. `status`, in place of `start`, shows your progress.")
+    print(f"Where the docs say `python run.py`, type `{our_command(folder.resolve())}`.")
 
 
 def update() -> None:
@@ -57,12 +57,12 @@ def new(
     lay_out_project(folder)
     print(f"Your project is in {folder.resolve()}. Its README.md says what to change. Next:\n")
     _say_how_to_enter(folder)
-    print("  agentrl-lab train config.yaml --out runs/first")
+    print(f"  {our_command(folder.resolve())} train config.yaml --out runs/first")
 
 
 def _say_how_to_enter(folder: Path) -> None:
     if folder.resolve() != Path.cwd().resolve():
-        print("  cd", f'"{folder}"' if os.name == "nt" else shlex.quote(str(folder)))
+        print("  cd", quoted(folder))
 
 
 def start(

@@ -2,9 +2,10 @@
 
 import ast
 import importlib
-import importlib.util
+import itertools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from agentrl_lab.course.helpers import run_with_helpers
 from agentrl_lab.course.stubs import stub_text
 from agentrl_lab.course.update import digest
 from agentrl_lab.errors import UserError
-from agentrl_lab.utils.files import unused_path, write_text
+from agentrl_lab.utils.files import replacing, unused_path
 
 
 def is_started(path: Path, name: str = "") -> bool:
@@ -52,32 +53,46 @@ def load_attempt(path: Path, name: str = "") -> Callable[..., Any]:
     return function
 
 
+def code_of(path: Path, name: str) -> str:
+    """One function's statements, without its docstring and comments."""
+    function = _definition(ast.parse(path.read_bytes()).body, name)
+    return "\n".join(
+        ast.unparse(s) for s in (function.body if function else []) if not _is_docstring(s)
+    )
+
+
 def reset(exercise: Exercise) -> Path | None:
     """Put the stub back. Returns where the learner's version was kept, if there was one."""
-    stub, backup = stub_text(exercise), None
-    if exercise.file.exists() and digest(old := exercise.file.read_bytes()) != digest(
-        stub.encode()
-    ):
+    stub, backup = stub_text(exercise).encode(), None
+    if exercise.file.exists() and digest(old := exercise.file.read_bytes()) != digest(stub):
         stub = _with_stage_reset(old, stub, exercise.name) if exercise.is_stage else stub
         backup = unused_path(exercise.root / ".agentrl" / "backups" / exercise.file.name)
         backup.parent.mkdir(parents=True, exist_ok=True)
         backup.write_bytes(old)
-    write_text(exercise.file, stub)
+    with replacing(exercise.file) as file:
+        file.write(stub)
     return backup
 
 
-def _with_stage_reset(content: bytes, stub: str, name: str) -> str:
-    """The learner's other stages stay, unless the file cannot be read as Python."""
-    try:
-        text = importlib.util.decode_source(content)
-        theirs, ours = (_definition(ast.parse(each).body, name) for each in (text, stub))
-    except (SyntaxError, ValueError):
-        return stub
-    assert ours
-    lines, fresh = text.split("\n"), stub.split("\n")[ours.lineno - 1 : ours.end_lineno]
-    if theirs:
-        return "\n".join([*lines[: theirs.lineno - 1], *fresh, *lines[theirs.end_lineno :]])
-    return "\n".join([*lines, "", *fresh, ""])
+def _with_stage_reset(content: bytes, stub: bytes, name: str) -> bytes:
+    """The learner's other stages stay."""
+    lines, theirs = content.splitlines(), _lines_of(content, name)
+    fresh = stub.splitlines()[_lines_of(stub, name)]
+    lines[theirs] = fresh if theirs.start < len(lines) else [b"", b"", *fresh]
+    return b"\n".join([*lines, b""])
+
+
+def _lines_of(content: bytes, name: str) -> slice:
+    """A function's, or none at the file's end. In a broken file, it lasts until the next `def`."""
+    lines = content.splitlines()
+    with suppress(SyntaxError, ValueError):
+        if function := _definition(ast.parse(content).body, name):
+            return slice(function.lineno - 1, function.end_lineno)
+    starts = [n for n, line in enumerate(lines) if re.match(rb"def\b", line)] + [len(lines)]
+    for start, end in itertools.pairwise(starts):
+        if re.match(rb"def\s+%s\b" % name.encode(), lines[start]):
+            return slice(start, max(n for n in range(start, end) if lines[n].strip()) + 1)
+    return slice(len(lines), len(lines))
 
 
 def _definition(statements: list[ast.stmt], name: str) -> ast.FunctionDef | None:

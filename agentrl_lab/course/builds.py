@@ -67,6 +67,11 @@ def training_data(recipe: str) -> list[Any]:
     return [(task.query, task.ground_truth) for task in tasks]
 
 
+def right_answer(reply: str, truth: str) -> float:
+    """The builds' reward. `grade_answer` gives a bool, and a tensor of those has no mean."""
+    return float(grade_answer(reply, truth))
+
+
 def run_build(
     train: Callable[..., Any], goal: Goal, log: Log, seed: int = 0, **options: Any
 ) -> Any:
@@ -78,7 +83,7 @@ def run_build(
         env.reset(seed=seed)
         return train(env, log, **options)
     model, tokenizer = pretrained(goal.model)
-    reward = [grade_answer] if goal.figure == "accuracy" else []
+    reward = [right_answer] if goal.figure == "accuracy" else []
     train(model, tokenizer, list(training_data(goal.recipe)), *reward, log, **options)
     return model
 

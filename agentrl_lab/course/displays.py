@@ -5,8 +5,11 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from IPython.display import HTML
+import matplotlib.pyplot as plt
+from IPython.display import HTML, display
 
+from agentrl_lab.course.game_picture import game_picture
+from agentrl_lab.course.live import LIVE
 from agentrl_lab.lm.chat import Chat
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.replay import replay_html
@@ -51,5 +54,8 @@ def show_episode(episode: Mapping[str, Any]) -> None:
     print(f"reward {episode['reward']:.2g}")
 
 
-def show_replay(log: Sequence[Mapping[str, Any]], title: str = "") -> HTML:
-    return HTML(replay_html(log, title=title))
+def show_replay(log: Sequence[Mapping[str, Any]], title: str = "") -> None:
+    """A picture of the game, and below it the replay, which a built notebook leaves out."""
+    game_picture(log, title)
+    plt.show()
+    display(HTML(replay_html(log, title=title)), metadata={LIVE: True})

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from agentrl_lab.course.builds import GOALS, held_out_score, run_build
 from agentrl_lab.course.expect import require
@@ -107,7 +108,15 @@ def _diagnosis(got: Tensor, want: Tensor, known: Mapping[str, Tensor]) -> Wrong:
 def expect_short_run(train: Callable[..., Any], name: str) -> list[float]:
     """Run a build's last stage for two steps, and return what it logged."""
     logged: list[float] = []
-    trained = run_build(train, GOALS[name], lambda value: logged.append(float(value)), steps=2)
+    used: set[torch.optim.Optimizer] = set()
+    with register_optimizer_step_pre_hook(lambda optimizer, *_: used.add(optimizer)):
+        trained = run_build(train, GOALS[name], lambda value: logged.append(float(value)), steps=2)
+    weights = [id(w) for each in used for group in each.param_groups for w in group["params"]]
+    if len(set(weights)) < len(weights):
+        raise Mistake(
+            "You make a new optimiser in each step, so Adam forgets its averages. Make it once, "
+            "before the loop."
+        )
     require(len(logged) == 2, f"In 2 steps, call `log` twice. You made {len(logged)} calls.")
     require(callable(trained), "Return the trained network.")
     return logged

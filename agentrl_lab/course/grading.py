@@ -5,6 +5,7 @@ A graded test is a function in `labs/<lab>/test_*.py` with one parameter, named 
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, Literal, NoReturn
 from unittest.mock import patch
 
 from agentrl_lab import exercise as marks
-from agentrl_lab.course.attempts import is_started, load_attempt
+from agentrl_lab.course.attempts import code_of, is_started, load_attempt
 from agentrl_lab.course.catalogue import Exercise
 from agentrl_lab.course.deadline import TookTooLong, deadline
 from agentrl_lab.course.prints import limited_print
@@ -22,6 +23,7 @@ from agentrl_lab.utils.plugins import describe_failure, run_file
 GradedTest = Callable[[Callable[..., Any]], None]
 # How long a test may spend in the learner's code: of an exercise, a build's stage, and training.
 SECONDS, STAGE_SECONDS, TRAINING_SECONDS = 5, 15, 600
+ENDLESS = "still running after"
 
 
 class Wrong(AssertionError):
@@ -44,6 +46,10 @@ class NotStarted(Wrong):
 class Verdict:
     state: Literal["passed", "failed", "not started"]
     reasons: tuple[str, ...] = ()
+
+    @property
+    def is_endless(self) -> bool:
+        return any(ENDLESS in reason for reason in self.reasons)
 
     @classmethod
     def of(cls, failures: Iterable[Wrong]) -> "Verdict":
@@ -99,14 +105,29 @@ def run_test(test: GradedTest, path: Path, earlier: Sequence[Wrong] = ()) -> Non
                 test(load_attempt(path, name))
         except TookTooLong as error:
             where = describe_failure(error, path).partition(":")[0]
-            cause = f"still running after {seconds} s. Is a loop endless, or the computer busy?"
+            cause = f"{ENDLESS} {seconds} s. Is a loop endless, or the computer busy?"
             raise TimedOut(f"{where}: {cause}") from error
+        except Mistake:
+            raise
+        except NotImplementedError as error:
+            where = describe_failure(error, path).partition(":")[0]
+            raise Mistake(f"{where}: the stub's `raise` is still there. Delete it.") from error
         except Wrong:
+            _check_template_use(path, name)
             raise
         except UserError as error:
             raise Wrong(str(error)) from error
         except (Exception, SystemExit) as error:
+            _check_template_use(path, name)
             raise Wrong(describe_failure(error, path)) from error
+
+
+def _check_template_use(path: Path, name: str) -> None:
+    """This slip fails far from its line, with a message about something else."""
+    code = code_of(path, name)
+    has_ids = re.search(r"['.]input_ids|(return_dict|tokenize)=False", code)
+    if "apply_chat_template(" in code and not has_ids:
+        raise Mistake('apply_chat_template returns a dict. Its ["input_ids"] are the tokens.')
 
 
 def graded_tests(exercise: Exercise) -> list[GradedTest]:

@@ -23,8 +23,8 @@ from agentrl_lab.course.live import LiveLine
 from agentrl_lab.course.mine import switch_on
 from agentrl_lab.course.plots import use_course_style
 from agentrl_lab.course.prints import limited_print
-from agentrl_lab.course.record import current_verdict, fingerprint, record_verdict
-from agentrl_lab.course.scorecard import SAVE
+from agentrl_lab.course.record import current_verdict, fingerprint, record_verdict, recorded_verdict
+from agentrl_lab.course.scorecard import SAVE, SAVE_AGAIN
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.comparison import Comparison
@@ -34,6 +34,7 @@ from agentrl_lab.train.loop import SHOWN
 from agentrl_lab.train.resolve import load_config
 from agentrl_lab.utils.files import unused_path
 from agentrl_lab.utils.log import notes
+from agentrl_lab.utils.objects import PREFIX
 
 QUICK = "AGENTRL_LAB_QUICK"
 Size = TypeVar("Size")
@@ -44,6 +45,9 @@ class Lesson:
 
     From then on each cell runs on your files as they were last saved, and says whose code ran.
     """
+
+    _line: LiveLine | None  # of this cell's latest long work
+    _running: Run | None
 
     def __init__(self) -> None:
         self.course = Course.find()
@@ -60,14 +64,14 @@ class Lesson:
                     if isinstance(getattr(old, "__self__", None), Lesson):
                         shell.events.unregister(event, old)
                 shell.events.register(event, hook)
-            shell.set_custom_exc((Exception,), self._show_failure)
+            shell.set_custom_exc((Exception, KeyboardInterrupt), self._show_failure)
 
     def check(self, name: str) -> None:
         """Grade one exercise."""
         exercise = self.course.exercise(name)
         names = list(self.course.exercises)
         self._taught.update(names[: names.index(exercise.name) + 1])
-        graded = fingerprint(exercise)
+        graded, is_unchanged = fingerprint(exercise), recorded_verdict(exercise) is not None
         verdict = grade(exercise, exercise.file)
         record_verdict(exercise, graded, verdict)
         next_step = {
@@ -78,6 +82,8 @@ class Lesson:
         print(f"{name}: {verdict.state}. {next_step[verdict.state]}")
         for reason in verdict.reasons:
             print(f"  - {reason}")
+        if verdict.state == "failed" and is_unchanged:
+            print(f"{exercise.short_path} has not changed since its last check. {SAVE_AGAIN}")
 
     def hint(self, name: str) -> None:
         """Show one more hint."""
@@ -91,14 +97,15 @@ class Lesson:
         """Train into a new folder under `runs/`, and print the result."""
         shown = {k: v.name if isinstance(v, Path) else v for k, v in (overrides or {}).items()}
         changes = " ".join(f"{key}={value}" for key, value in shown.items())
-        line = LiveLine(recipe, load_config(recipe, keys := self._sized(overrides)).steps)
+        line = self._follow(recipe, load_config(recipe, keys := self._sized(overrides)).steps)
         print(f"{recipe} {changes}".strip(), end="... ", flush=True)
 
         def follow(step: int, metrics: dict[str, float]) -> None:
             figures = (f"{name} {metrics[name]:.2f}" for name in SHOWN if name in metrics)
             line.update(step, "Measuring..." if step == line.total else ", ".join(figures))
 
-        run = train(recipe, keys, out=self.new_path(recipe), quiet=True, callbacks=[follow])
+        self._running = Run(self.new_path(recipe))
+        run = train(recipe, keys, out=self._running.path, quiet=True, callbacks=[follow])
         print(describe_result(run.summary))
         line.link(run.report)
         return run
@@ -106,7 +113,7 @@ class Lesson:
     def build(self, stage: Callable[..., Any]) -> list[float]:
         """Run the last stage of a build, print its held-out result, and return what it logged."""
         goal, usual = GOALS[stage.__name__], inspect.signature(stage).parameters["steps"].default
-        line = LiveLine(stage.__name__, steps := self.size(usual, quick=2))
+        line = self._follow(stage.__name__, steps := self.size(usual, quick=2))
         curve: list[float] = []
 
         def log(value: float) -> None:
@@ -134,7 +141,7 @@ class Lesson:
     ) -> Comparison:
         """Compare settings over three seeds, in a new folder under `runs/`."""
         seeds, out = self.size(3, quick=1), self.new_path("comparison")
-        line = LiveLine(recipe, total=seeds * math.prod(map(len, vary.values())), unit="run")
+        line = self._follow(recipe, total=seeds * math.prod(map(len, vary.values())), unit="run")
         numbers = itertools.count()
 
         def launch(config: RunConfig, path: Path) -> None:
@@ -163,12 +170,17 @@ class Lesson:
             switch_on(self.course)
             marks.called.pop(name, None)
 
+    def _follow(self, label: str, total: int, unit: str = "step") -> LiveLine:
+        self._line, self._running = LiveLine(label, total, unit), None
+        return self._line
+
     def _sized(self, overrides: dict[str, Any] | None) -> dict[str, Any]:
         return (overrides or {}) | self.size({}, {"steps": 2, "eval.limit": 4})
 
     def _before_cell(self, *_: object) -> None:
         switch_on(self.course)
         marks.called.clear()
+        self._line = self._running = None
 
     def _after_cell(self, *_: object) -> None:
         limited_print.report()
@@ -177,16 +189,29 @@ class Lesson:
             print(f"[{marks.describe_code(known)}]")
 
     def _show_failure(
-        self, shell: Any, kind: type, error: Exception, trace: Any, tb_offset: Any = None
+        self, shell: Any, kind: type, error: BaseException, trace: Any, tb_offset: Any = None
     ) -> None:
         if lines := self._explain(error):
             vars(error)["_render_traceback_"] = lambda: lines  # IPython shows these instead
         shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
 
-    def _explain(self, error: Exception) -> list[str]:
+    def _where_it_stopped(self) -> str:
+        line, run = self._line, self._running
+        where = f" {line.label} after {line.done} of {line.total} {line.unit}s" if line else ""
+        text = f"Stopped{where}. Run the cell again to start over"
+        # A config that holds the notebook's own objects cannot be read in a terminal.
+        if run and run.exists and not run.summary and PREFIX not in str(run.config):
+            folder = run.path.relative_to(self.course.root).as_posix()
+            resume = f"agentrl-lab train {folder}/config.yaml --mine --resume --out {folder}"
+            return f"{text}, or go on in a terminal, from the course's folder: {resume}"
+        return f"{text}."
+
+    def _explain(self, error: BaseException) -> list[str]:
         """The cause in a few lines, if it is known. A wrong result often fails only further on."""
         if isinstance(error, UserError):
             return [str(error)]
+        if isinstance(error, KeyboardInterrupt):
+            return [self._where_it_stopped()]
         lines = []
         for name in [name for name, who in marks.called.items() if who == "yours"]:
             if (verdict := current_verdict(self.course.exercises[name])).state == "failed":

@@ -14,14 +14,14 @@ LIVE = "agentrl_lab_live"  # marks these outputs, which a built notebook leaves 
 
 class LiveLine:
     def __init__(self, label: str, total: int, unit: str = "step") -> None:
-        self.label, self.total, self.unit = label, total, unit
+        self.label, self.total, self.unit, self.done = label, total, unit, 0
         self._first: tuple[int, float] | None = None
         self._shown = 0.0
         opening = HTML(html.escape(f"{label}: getting ready..."))
         self._handle = get_ipython() and display(opening, display_id=True, metadata={LIVE: True})
 
     def update(self, done: int, note: str) -> None:
-        now = time.monotonic()
+        now, self.done = time.monotonic(), done
         self._first = first, since = self._first or (done, now)
         if now - self._shown < 0.25 and done < self.total:
             return

@@ -9,7 +9,7 @@ from agentrl_lab.course.attempts import is_started, load_attempt
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.prints import limited_print
-from agentrl_lab.course.record import current_verdict
+from agentrl_lab.course.record import current_verdict, recorded_verdict
 from agentrl_lab.errors import UserError
 from agentrl_lab.exercise import passes, stand_ins
 from agentrl_lab.utils.plugins import describe_failure
@@ -41,6 +41,9 @@ def _stand_in(exercise: Exercise) -> Callable[..., Any]:
 
     def yours(*args: Any, **kwargs: Any) -> Any:
         nonlocal function
+        if not function and (verdict := recorded_verdict(exercise)) and verdict.is_endless:
+            cause = "\n".join(verdict.reasons)
+            raise UserError(f"Your {exercise.name} did not return in its check. {cause}\n{advice}")
         try:
             function = function or load_attempt(exercise.file, exercise.name)
             return function(*args, **kwargs)

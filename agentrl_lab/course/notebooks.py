@@ -10,6 +10,8 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import jupytext
@@ -21,11 +23,10 @@ from agentrl_lab.course.attempts import reset
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.lesson import QUICK
 from agentrl_lab.course.live import LIVE
-from agentrl_lab.course.update import digest
+from agentrl_lab.course.update import STAMP, digest
 from agentrl_lab.utils.files import write_text
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-BUILT_FROM = "agentrl_lab_cells"
 # Every notebook opens with this cell. It runs before the course can be imported.
 SETUP = """\
 REPOSITORY = ""  # Set-up. Only on Colab or the like: the address that you would give to git clone.
@@ -52,20 +53,26 @@ def cells_digest(notebook: NotebookNode) -> str:
 def has_edits(path: Path) -> bool:
     """Whether someone changed a built notebook's cells. Running them does not count."""
     notebook = nbformat.read(path, as_version=4)
-    return notebook.metadata.get(BUILT_FROM) != cells_digest(notebook)
+    return notebook.metadata.get(STAMP) != cells_digest(notebook)
 
 
-def execute(course: Course, source: Path, *, quick: bool) -> NotebookNode:
-    """Run a notebook's source in a scratch copy of the course in which nothing is started."""
-    notebook = read_source(source)
-    with tempfile.TemporaryDirectory() as scratch:
+def execute(root: Path, source: Path, *, quick: bool) -> NotebookNode:
+    """Run a notebook's source on the answers of the course in `root`."""
+    client = NotebookClient(
+        read_source(source), timeout=600, record_timing=False, coalesce_streams=True
+    )
+    return _stamped(client.execute(cwd=str(root), env=os.environ | {QUICK: "1" if quick else ""}))
+
+
+@contextmanager
+def unstarted(course: Course) -> Iterator[Path]:
+    """A scratch copy of the course in which nothing is started."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for folder in ("labs", "examples"):
             shutil.copytree(course.root / folder, Path(scratch) / folder)
         for exercise in Course.find(Path(scratch)).exercises.values():
             reset(exercise)
-        client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
-        client.execute(cwd=scratch, env=os.environ | {QUICK: "1" if quick else ""})
-    return _stamped(notebook)
+        yield Path(scratch)
 
 
 def with_new_prose(built: Path, source: Path) -> NotebookNode | None:
@@ -80,9 +87,7 @@ def with_new_prose(built: Path, source: Path) -> NotebookNode | None:
 
 
 def _stamped(notebook: NotebookNode) -> NotebookNode:
-    notebook.metadata = nbformat.from_dict(
-        {"kernelspec": KERNEL, BUILT_FROM: cells_digest(notebook)}
-    )
+    notebook.metadata = nbformat.from_dict({"kernelspec": KERNEL, STAMP: cells_digest(notebook)})
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {}
         if cell.source == SETUP:
@@ -109,7 +114,8 @@ def main() -> int:
             parser.error(f"{target.name} has edits, which building would lose. Move it away first.")
         print(source.stem, end="... ", flush=True)
         if not arguments.prose:
-            notebook = execute(course, source, quick=arguments.check)
+            with unstarted(course) as root:
+                notebook = execute(root, source, quick=arguments.check)
         elif target.exists() and (reworded := with_new_prose(target, source)):
             notebook = reworded
         else:

@@ -10,10 +10,10 @@ from typing import Any
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict, grade
+from agentrl_lab.course.helpers import helper_files
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.update import digest, is_clone
 from agentrl_lab.utils.files import write_text
-from agentrl_lab.utils.plugins import with_neighbours
 
 GRADING_SECONDS = 1200  # since the last stage of a build trains
 
@@ -33,7 +33,7 @@ def remember(root: Path, topic: str, name: str, value: Any) -> None:
 
 def fingerprint(exercise: Exercise) -> str:
     """Changes whenever the learner's file, a helper that it imports, or the lab's tests do."""
-    helpers = sorted(with_neighbours(exercise.file) - {exercise.file})
+    helpers = helper_files(exercise.file)
     paths = [exercise.file, *helpers, *sorted(exercise.file.parent.glob("test_*.py"))]
     return digest(b"".join(path.read_bytes() for path in paths if path.exists()))
 
@@ -47,7 +47,7 @@ def record_verdict(exercise: Exercise, graded: str, verdict: Verdict) -> None:
 def verdicts(course: Course) -> dict[str, Verdict]:
     """Where every exercise stands now. Files that changed since their last grading are graded."""
     migrate(course, notebooks=is_clone(course.root))  # a clone's lessons are as new as its code
-    stale = [e for e in course.exercises.values() if _recorded(e) is None]
+    stale = [e for e in course.exercises.values() if recorded_verdict(e) is None]
     for lab in dict.fromkeys(exercise.lab for exercise in stale):
         print(f"Grading your changes in labs/{lab}...", file=sys.stderr)
         chosen = " or ".join(f"[{exercise.name}]" for exercise in stale if exercise.lab == lab)
@@ -56,18 +56,19 @@ def verdicts(course: Course) -> dict[str, Verdict]:
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(command, cwd=course.root, capture_output=True, timeout=GRADING_SECONDS)
     unfinished = Verdict("failed", ("Grading did not finish. Run pytest on this lab to see why.",))
-    return {name: _recorded(e) or unfinished for name, e in course.exercises.items()}
+    return {name: recorded_verdict(e) or unfinished for name, e in course.exercises.items()}
 
 
 def current_verdict(exercise: Exercise) -> Verdict:
     """For one exercise, which is graded here if its file has changed since its last grading."""
-    if (verdict := _recorded(exercise)) is None:
+    if (verdict := recorded_verdict(exercise)) is None:
         graded = fingerprint(exercise)
         record_verdict(exercise, graded, verdict := grade(exercise, exercise.file))
     return verdict
 
 
-def _recorded(exercise: Exercise) -> Verdict | None:
+def recorded_verdict(exercise: Exercise) -> Verdict | None:
+    """None if the files have changed since the last grading."""
     if not is_started(exercise.file, exercise.name):
         return Verdict("not started")
     entry = recall(exercise.root, "results").get(exercise.name, {})

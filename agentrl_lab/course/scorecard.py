@@ -9,8 +9,10 @@ from rich.text import Text
 
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict
+from agentrl_lab.course.shell import our_command
 
 SAVE = "If you have written it already, save the file (Ctrl+S) and check again."
+SAVE_AGAIN = "If you have mended it, save the file (Ctrl+S) and check again."
 COLOURS = {"passed": "green", "failed": "bold red", "not started": "yellow"}
 
 
@@ -48,9 +50,9 @@ def advice(course: Course, verdicts: Mapping[str, Verdict]) -> str:
         what = ("mend " if failed else "fill in ") + (f"{exercise.name} in " * exercise.is_stage)
         return (
             f"Next: {what}{exercise.short_path}, taught in notebooks/{exercise.notebook}.ipynb.\n"
-            + ("" if failed else f"{SAVE}\n")
-            + f"For a hint: agentrl-lab hint {exercise.name}"
+            + f"{SAVE_AGAIN if failed else SAVE}\n"
+            + f"For a hint: {our_command()} hint {exercise.name}"
         )
     if len(verdicts) < len(course.exercises):
-        return "All of these pass. Next: `agentrl-lab status` shows what remains."
+        return f"All of these pass. Next: `{our_command()} status` shows what remains."
     return "Every lab is complete. Next: train on your own code by adding --mine to `train`."

@@ -44,7 +44,11 @@ def locate(name: str) -> str:
         return _base_of(adapter)
     if path.is_dir():
         raise UserError(f"{name} holds no model: it has no config.json or model/config.json.")
-    if name.startswith((".", "~")) or path.is_absolute() or len(path.parts) > 2:
+    # A hub name has one slash too, but its first part is no folder of runs.
+    is_a_run = len(path.parts) == 2 and (
+        path.parts[0] == "runs" or any(path.parent.glob("*/format.json"))
+    )
+    if name.startswith((".", "~")) or path.is_absolute() or len(path.parts) > 2 or is_a_run:
         raise UserError(f"No such model folder: {name}")
     return name
 

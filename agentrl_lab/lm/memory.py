@@ -28,7 +28,9 @@ def device_bytes(device: torch.device) -> int:
     for path in CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # no such file, or it says "max"
             limits.append(int(Path(path).read_text(encoding="utf-8")))
-    return min(limits) + psutil.swap_memory().total
+    with suppress(OSError, RuntimeError):  # as on Windows with its performance counters off
+        return min(limits) + psutil.swap_memory().total
+    return min(limits)
 
 
 def refuse_if_too_large(work: str, needed: int, device: torch.device, advice: str) -> None:

@@ -174,4 +174,6 @@ def _announce(run: Run, was_finished: bool) -> None:
         log.info(f"Note: {note}")
     for finding in diagnose(run):
         log.info(f"Note: {finding.problem} `agentrl-lab doctor` and the report say more.")
-    log.info(f"{exercise.describe_code(run.summary['code'])}\nReport: {run.report}")
+    if exercise.stand_ins:
+        log.info(exercise.describe_code(run.summary["code"]))
+    log.info(f"Report: {run.report}")

@@ -1,6 +1,7 @@
 """From a recipe or a YAML file, plus overrides, to a checked config.
 
-Later layers win: the recipe, its `tiny` or `large` section, the user's file, overrides.
+Later layers win: the recipe, the user's file, overrides. Each file's `tiny` or `large` section wins
+over the rest of that file.
 """
 
 import re
@@ -39,7 +40,9 @@ LARGE = "Qwen/Qwen3-4B"
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 # What any model that writes at length takes from the `large` section.
 LIMITS = ("rollout.max_new_tokens", "rollout.max_context", "rollout.max_turns")
+SIZES = "tiny.", "large."
 FULL_RL_RATE = OptimSettings().lr
+FULL_SFT_RATE = 1e-5  # twice this has been seen to damage Granite 350M
 LORA_RATES = 5e-5, 1e-3  # the least and the most that a rate is raised to
 Source = str | Path | RunConfig
 _trained_here: dict[Path, RunConfig] = {}  # by the run's folder
@@ -64,9 +67,11 @@ def chosen_settings(source: Source, overrides: Mapping[str, Any] | None = None) 
         raise UserError(f"No such file: {source}")
     else:
         raise UserError(f"There is no recipe called '{source}'. {suggest(str(source), RECIPES)}")
-    return chosen | {
-        key: str(v) if isinstance(v, Path) else v for key, v in flatten(overrides or {}).items()
-    }
+    typed = {k: str(v) if isinstance(v, Path) else v for k, v in flatten(overrides or {}).items()}
+    if any(key.startswith(SIZES) for key in chosen):
+        inherited = _read(RECIPES[chosen["recipe"]]) if str(chosen.get("recipe")) in RECIPES else {}
+        chosen = _sized(chosen, inherited | chosen | typed)
+    return chosen | typed
 
 
 def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new") -> RunConfig:
@@ -74,9 +79,7 @@ def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new"
     keys = dict(chosen)
     recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
     config = _validate(recipe | keys, context)
-    if "optim.lr" in keys or not isinstance(config, ModelConfig):
-        return config
-    if bool(config.lora) != bool(recipe.get("lora.rank")):
+    if isinstance(config, ModelConfig) and bool(config.lora) != bool(recipe.get("lora.rank")):
         config = _validate(recipe | converted_rates(config) | keys, context)
     return config
 
@@ -89,7 +92,10 @@ def converted_rates(config: ModelConfig) -> dict[str, float]:
     lr = config.optim.lr
     if not config.lora:
         most = lr if is_tiny(config.model) or not isinstance(config, RLConfig) else FULL_RL_RATE
-        return {"optim.lr": min(float(f"{lr / 10:.3g}"), most)}
+        rates = {"optim.lr": min(float(f"{lr / 10:.3g}"), most)}
+        if isinstance(config, RLConfig) and config.warm_start:
+            rates["warm_start.lr"] = min(config.warm_start.lr, FULL_SFT_RATE)
+        return rates
 
     def raised(rate: float) -> float:
         return max(rate, min(max(float(f"{10 * rate:.3g}"), LORA_RATES[0]), LORA_RATES[1]))
@@ -145,11 +151,16 @@ def stored_settings(run: Run) -> dict[str, Any]:
 def _recipe(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     if name not in RECIPES:
         raise UserError(f"There is no recipe called '{name}'. {suggest(name, RECIPES)}")
-    keys, model = _read(RECIPES[name]), chosen.get("model")
+    return _sized(_read(RECIPES[name]), chosen)
+
+
+def _sized(keys: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """With the `tiny` or `large` section in force, if the chosen model is of that size."""
+    model = chosen.get("model")
     is_bundled = model is None or is_tiny(str(model))
     billions, thinks = (0.0, False) if is_bundled else size_and_thinking(str(model))
     size = "tiny" if is_bundled else "large" if billions >= 3 else ""
-    common = {key: v for key, v in keys.items() if not key.startswith(("tiny.", "large."))}
+    common = {key: v for key, v in keys.items() if not key.startswith(SIZES)}
     sized = {key.partition(".")[2]: v for key, v in keys.items() if key.startswith(f"{size}.")}
     may_think = str(chosen.get("template_args.enable_thinking")).lower() != "false"
     if not size and (billions >= 1 or (thinks and may_think)):
@@ -196,7 +207,10 @@ def _validate(keys: dict[str, Any], context: str) -> RunConfig:
             raise UserError(
                 f"{key} must be text, a number, or a list of those, since it is stored."
             )
+    cleared = {
+        k: "" for k, v in keys.items() if v is None and k in known and known[k].default == ""
+    }
     try:
-        return kind.model_validate(nest(keys), context=context)
+        return kind.model_validate(nest(keys | cleared), context=context)
     except ValidationError as error:
         raise explain(error) from error

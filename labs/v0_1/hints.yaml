@@ -114,7 +114,8 @@ collect_steps:
   - Keep a list for each field. Compute the log-probability under torch.no_grad(). Keep
     next_observation before you reset.
   - Loop while there are fewer than count steps or the episode is not over. Reset when it is over.
-    At the end, turn each list into a tensor, and return them in a dict.
+    At the end, use torch.stack on a list of tensors and torch.tensor on a list of numbers, and
+    return them in a dict.
 add_advantages:
   - gae does the arithmetic. It needs the values of the observations and of the next observations.
   - gae works on (steps, environments), and you have one environment. x[:, None] adds that axis, and
@@ -126,7 +127,7 @@ ppo_epochs:
   - torch.randperm(n).split(size) gives the row numbers of each minibatch. The old log-probabilities
     are in the batch. The new ones come from the actor.
   - For each minibatch, compute Categorical(logits=...).log_prob(actions), clipped_policy_loss with
-    whitened advantages, and the critic's error with [:, 0]. Then zero_grad, backward and step.
+    whitened advantages, and the error of the critic's output[:, 0]. Then zero_grad, backward and step.
 train_ppo:
   - Each step calls the three earlier stages in order.
   - One Adam takes a list of both networks' parameters. The number of episodes in a batch is the

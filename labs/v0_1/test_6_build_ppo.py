@@ -81,12 +81,12 @@ def test_the_gradient(ppo_epochs):
     networks, batch = networks_and_batch()
     raw = batch["advantage"]
 
-    def loss(sign=1, clip=0.2, whiten=True, old=lambda new: batch["log_prob"], flat=True):
+    def loss(sign=1, clip=(0.8, 1.2), whiten=True, old=lambda new: batch["log_prob"], flat=True):
         def of(networks):
             new = networks[0](batch["observation"]).log_softmax(-1)[range(8), batch["action"]]
             advantages = (raw - raw.mean()) / raw.std(correction=0) if whiten else raw
             ratio = (new - old(new)).exp()
-            gain = torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+            gain = torch.minimum(ratio * advantages, ratio.clamp(*clip) * advantages)
             values = networks[1](batch["observation"])
             errors = (values[:, 0] if flat else values) - batch["return"]
             return -sign * gain.mean() + 0.5 * errors.square().mean()
@@ -95,7 +95,10 @@ def test_the_gradient(ppo_epochs):
 
     mistakes = {
         "The sign of your policy loss is flipped.": loss(sign=-1),
-        "You did not clip the ratio.": loss(clip=1e9),
+        "You did not clip the ratio.": loss(clip=(0, 1e9)),
+        "You gave 0.8 and 1.2 as the clip. Both are distances from 1, so give 0.2 and 0.2.": loss(
+            clip=(0.2, 2.2)
+        ),
         "You did not whiten the advantages.": loss(whiten=False),
         "The old log-probabilities are the batch's `log_prob`.": loss(old=torch.detach),
         "A gradient flows through the old log-probabilities.": loss(old=torch.clone),

@@ -57,20 +57,21 @@ calibration_error:
     and its gap is between confidence[inside].mean() and correct[inside].float().mean().
 read_prompts:
   - The model needs the ids, the attention mask and the positions. All three have the same shape.
-  - Start the ids and the mask as zeros, and write each prompt at the right end of its row. Your
-    position_ids turns the mask into positions.
+  - Start the ids and the mask as zeros of torch.long, and write each prompt, as a tensor, at the right
+    end of its row. Your position_ids turns the mask into positions.
   - Call the model under torch.no_grad() with use_cache=True. Return output.logits[:, -1],
     output.cache and the mask.
 read_tokens:
   - The cache holds all earlier tokens. Which inputs cover only the new token, and which covers all?
-  - Only the attention mask covers all tokens. Add a column of ones to it.
+  - Only the attention mask covers all tokens. Add a column of ones of its own dtype.
   - The ids are tokens[:, None], and the positions are position_ids(attention)[:, -1:]. Pass the
     cache too, and return the same three things as read_prompts.
 generate:
   - Call read_prompts once. Then repeat two steps. Choose a token for each row, and call read_tokens.
   - A finished row stays in the batch. Remember which rows have finished, and ignore their tokens.
   - In each step, use argmax, or top_p_filter and torch.multinomial. Append each token to its unfinished
-    reply, and mark the rows that wrote the end token. Stop if all have finished. Otherwise call read_tokens.
+    reply, and mark the rows that wrote the end token. Stop if all have finished, or if that was the
+    last allowed token. Otherwise call read_tokens.
 chat_row:
   - join_turns wants the ids that come before each reply, and the ids of each reply.
   - For each assistant message, the template of all earlier messages gives every id up to it. Only

@@ -94,13 +94,13 @@ pair_rows:
 written_log_probs:
   - Which position's logits give the probability of the token at position t?
   - Those at t - 1. So pair logits[:, :-1] with ids[:, 1:]. The result lacks its first column.
-  - Call token_log_probs on those two, put a column of zeros in front with torch.cat, and multiply by
-    written.
+  - Call token_log_probs on those two at temperature 1, put a column of zeros in front with torch.cat,
+    and multiply by written.
 dpo_update:
   - You need written_log_probs from both models, and only one of them with a gradient.
   - Pad chosen + rejected as one batch. Then the first half of implicit_rewards is for the chosen.
-  - Take the mean of dpo_loss of the two halves. Add minus the sum of the chosen log-probabilities,
-    divided by their number of written tokens. Then zero_grad, backward and step.
+  - Take the mean of dpo_loss of the two halves, with label_smoothing 0. Add minus the sum of the
+    chosen log-probabilities, divided by their number of written tokens. Then zero_grad, backward and step.
 train_dpo:
   - This is train_sft with other data, and one more model.
   - reference = model would be the same object, and would train too. Use copy.deepcopy, once.
@@ -121,8 +121,8 @@ grpo_update:
   - Each epoch is a forward pass, a loss for each token, a mean over the written ones, and a step.
   - Pair logits[:, :-1] with ids[:, 1:] and written[:, 1:]. The old log-probabilities are those of
     the first epoch, detached.
-  - Spread the advantages with advantages[:, None].expand_as(log_probs), call clipped_policy_loss,
-    and take losses[mask].mean(). Then zero_grad, backward and step.
+  - Spread the advantages with advantages[:, None].expand_as(log_probs), call clipped_policy_loss
+    with 0.2 for both clips, and take losses[mask].mean(). Then zero_grad, backward and step.
 train_grpo:
   - Each step calls the three earlier stages in order.
   - Make the optimiser once, before the loop. random.sample(tasks, 8) chooses the tasks.

@@ -83,14 +83,14 @@ def check_update(grpo_update, epochs):
     model = toy_model()
     start, optimizer = copy.deepcopy(model), Recorder(model, lr=0.02)
 
-    def loss(rows=ROWS, shift=1, clip=0.2, old=None, by_row=False):
+    def loss(rows=ROWS, shift=1, clip=(0.2, 0.2), old=None, by_row=False):
         def of(model):
             kept = []
             for (ids, mask), advantage in zip(rows, ADVANTAGES, strict=True):
                 new = toy_log_probs(model, ids, shift)
                 before = old(new) if old else toy_log_probs(start, ids, shift).detach()
                 ratio = (new - before).exp()
-                clipped = ratio.clamp(1 - clip, 1 + clip)
+                clipped = ratio.clamp(1 - clip[0], 1 + clip[1])
                 gain = torch.minimum(ratio * advantage, clipped * advantage)[torch.tensor(mask[1:])]
                 kept.append(gain.mean()[None] if by_row else gain)
             return -torch.cat(kept).mean()
@@ -116,7 +116,10 @@ def check_update(grpo_update, epochs):
         "You renewed the old log-probabilities in each epoch. Keep the first.": loss(
             old=torch.detach
         ),
-        "You did not clip the ratio.": loss(clip=1e9),
+        "You gave 0.8 and 1.2 as the clip. Both are distances from 1, so give 0.2 and 0.2.": loss(
+            clip=(0.8, 1.2)
+        ),
+        "You did not clip the ratio.": loss(clip=(1e9, 1e9)),
     }
     grpo_update(model, optimizer, ROWS, ADVANTAGES.clone(), epochs)
     optimizer.expect(epochs, loss(), mistakes)

@@ -81,12 +81,12 @@ run_calls:
   - parse_tool_calls finds the calls. Each needs exactly one result, even a bad one.
   - A call can be None, name another tool, lack the argument, or hold a number in it.
   - For each call, check those four things. Append calculator(expression) if all are fine, and an
-    error text if not.
+    error text if not. The calculator never raises, and returns its own errors as text.
 result_tokens:
   - Print tokenizer.apply_chat_template(chat, tokenize=False) for a chat with a tool message in it.
   - This tokenizer's template also accepts a chat of tool messages alone.
   - Return tokenizer.encode("\n") and then the template's ids for those messages, with
-    add_generation_prompt=True.
+    add_generation_prompt=True and no tools.
 play_agents:
   - A row's ids so far are also the prompt for its next reply.
   - Keep a list of the episodes that are still playing. Append the sampled ids as they are, marked

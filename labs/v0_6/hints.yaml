@@ -101,7 +101,8 @@ accumulate_update:
   - They must add up to the whole batch's loss, so each divides by the whole batch's written tokens.
     With one epoch, the loss of a token can be minus its advantage times its log-probability.
   - Call zero_grad once. For each part, pad its rows, call written_log_probs, multiply by
-    advantages[part, None], and call backward. Then call clip_grad_norm_ and step.
+    advantages[part, None], and call backward on minus the sum, divided by the whole batch's
+    written tokens. Then call clip_grad_norm_ and step.
 train_dapo:
   - This is train_grpo with your two new stages in it.
   - The list of rows can be empty. Log the mean in that case too.

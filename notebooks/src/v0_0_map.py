@@ -332,7 +332,7 @@ plt.show()
 # Where a lesson says "Predict", decide on your answer before you run the next cell. A wrong prediction shows you what you had not yet understood.
 #
 # Every lesson runs on two CPU cores, offline, because the model has only a million parameters. That is enough to
-# show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#what-it-does-not-show).
+# show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
 # The same code trains [real models](../docs/models.md). The optional runs with a real model or with OpenRLHF need a download.
 #
 # Each lesson says how much time to allow. Once you have started an exercise, `agentrl-lab start` opens the lesson that you have reached.

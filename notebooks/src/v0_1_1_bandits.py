@@ -129,7 +129,7 @@ plt.show()
 #
 # The last estimate equals $(1 + 0 + 2)/3$, as it should.
 #
-# **Exercise.** Write [`update_mean`](../labs/v0_1/update_mean.py).
+# **Exercise.** Write `update_mean` in [labs/v0_1/update_mean.py](../labs/v0_1/update_mean.py).
 
 # %%
 lesson.check("update_mean")
@@ -145,7 +145,7 @@ lesson.check("update_mean")
 #
 # One detail matters. All estimates start at 0, so the first choice is a tie. NumPy's `argmax`, which gives the position of the largest number, would resolve every tie in favour of the lowest position. Choose at random among the tied arms instead.
 #
-# **Exercise.** Write [`epsilon_greedy`](../labs/v0_1/epsilon_greedy.py). Its `rng` is a NumPy random generator. `rng.random()` gives a number between 0 and 1, `rng.integers(n)` gives a whole number below `n`, and `rng.choice(array)` gives one element.
+# **Exercise.** Write `epsilon_greedy` in [labs/v0_1/epsilon_greedy.py](../labs/v0_1/epsilon_greedy.py). Its `rng` is a NumPy random generator. `rng.random()` gives a number between 0 and 1, `rng.integers(n)` gives a whole number below `n`, and `rng.choice(array)` gives one element.
 
 # %%
 lesson.check("epsilon_greedy")
@@ -195,7 +195,7 @@ plt.show()
 #
 # Regret uses the true means, so we can compute it and the agent cannot. To maximise the expected total reward is the same as to minimise regret. When an agent stops making mistakes, its regret curve becomes flat.
 #
-# **Exercise.** Write [`cumulative_regret`](../labs/v0_1/cumulative_regret.py).
+# **Exercise.** Write `cumulative_regret` in [labs/v0_1/cumulative_regret.py](../labs/v0_1/cumulative_regret.py).
 
 # %%
 lesson.check("cumulative_regret")
@@ -222,7 +222,7 @@ lesson.check("cumulative_regret")
 #
 # The greedy choice is the first arm. UCB chooses the second, because two pulls say little about it. That pull makes the second arm's bonus smaller. If the arm really is worse, UCB soon goes back to the first.
 #
-# **Exercise.** Write [`upper_confidence_bounds`](../labs/v0_1/upper_confidence_bounds.py).
+# **Exercise.** Write `upper_confidence_bounds` in [labs/v0_1/upper_confidence_bounds.py](../labs/v0_1/upper_confidence_bounds.py).
 
 # %%
 lesson.check("upper_confidence_bounds")

@@ -90,7 +90,7 @@ for _ in range(2):
 #
 # The first action earned no reward, but its return is positive because of what followed it.
 #
-# **Exercise.** Write [`discounted_returns`](../labs/v0_1/discounted_returns.py).
+# **Exercise.** Write `discounted_returns` in [labs/v0_1/discounted_returns.py](../labs/v0_1/discounted_returns.py).
 
 # %%
 lesson.check("discounted_returns")
@@ -161,7 +161,7 @@ lesson.check("discounted_returns")
 #
 # Read the picture from the bottom up. Testing pays nothing itself, but 0.738 is more than the 0.5 of submitting. So the policy that always submits is not optimal.
 #
-# **Exercise.** Write [`bellman_backup`](../labs/v0_1/bellman_backup.py), which does step 2 for all states and actions. Its docstring writes R(s, a) for $\bar r(s, a)$. You may use loops. Or use NumPy's `@`: for an array of shape (states, actions, states) and a vector of shape (states,), it multiplies along the last axis and adds.
+# **Exercise.** Write `bellman_backup` in [labs/v0_1/bellman_backup.py](../labs/v0_1/bellman_backup.py), which does step 2 for all states and actions. Its docstring writes R(s, a) for $\bar r(s, a)$. You may use loops. Or use NumPy's `@`: for an array of shape (states, actions, states) and a vector of shape (states,), it multiplies along the last axis and adds.
 
 # %%
 lesson.check("bellman_backup")
@@ -188,7 +188,7 @@ lesson.check("bellman_backup")
 #
 # Why does this always work? Suppose that no value is further than $e$ from $V^\ast$. A weighted average of these values is then also wrong by at most $e$. The backup multiplies that average by $\gamma$, and adds the reward, which is exact. So no $Q$ is wrong by more than $\gamma e$, and neither is the largest $Q$. Each sweep therefore multiplies the largest error by $\gamma$ or less. If $\gamma < 1$, the error goes to 0, and we say that the values *converge*.
 #
-# **Exercise.** Write [`value_iteration`](../labs/v0_1/value_iteration.py). It can call `bellman_backup`. The code after the check runs both functions on the example. There the transition probabilities of `submit` are all 0, because the end has the value 0 and adds nothing to the sum.
+# **Exercise.** Write `value_iteration` in [labs/v0_1/value_iteration.py](../labs/v0_1/value_iteration.py). It can call `bellman_backup`. The code after the check runs both functions on the example. There the transition probabilities of `submit` are all 0, because the end has the value 0 and adds nothing to the sum.
 
 # %%
 lesson.check("value_iteration")

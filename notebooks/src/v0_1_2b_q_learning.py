@@ -87,7 +87,7 @@ env = gym.make("AgentRL/GridWorld-v0")  # the agent can only call reset and step
 #
 # Suppose that the same episode happens again. B's TD target is now 0 + 0.9 × 0.5 = 0.45, so its estimate becomes 0.225. A's estimate first changes in the third episode. TD passes a reward back by one state in each episode.
 #
-# **Exercise.** Write [`td_target`](../labs/v0_1/td_target.py).
+# **Exercise.** Write `td_target` in [labs/v0_1/td_target.py](../labs/v0_1/td_target.py).
 
 # %%
 lesson.check("td_target")
@@ -171,7 +171,7 @@ plt.show()
 #
 # In the third row, testing a draft gets a positive value, although no test ever paid a reward. In the fourth row, the agent explores, and tests again without need. The third row's target did not use this next action. It used the best one, which is to submit. In the last row, the submitted code happens to be wrong, so the estimate falls. Over many episodes, the targets of this entry average to its true value, 0.9.
 #
-# **Exercise.** Write [`q_learning_update`](../labs/v0_1/q_learning_update.py). It can call `td_target`. The code after the check repeats the example with it. A terminated step's next state is ignored, so the code just puts `CHECKED` there.
+# **Exercise.** Write `q_learning_update` in [labs/v0_1/q_learning_update.py](../labs/v0_1/q_learning_update.py). It can call `td_target`. The code after the check repeats the example with it. A terminated step's next state is ignored, so the code just puts `CHECKED` there.
 
 # %%
 lesson.check("q_learning_update")

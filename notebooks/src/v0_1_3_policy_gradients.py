@@ -162,7 +162,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # This task is small enough to check directly. The expected total is $J = 6pq + 2(1 - p)$. Its derivative with respect to $p$ is $6q - 2 = 1$, and with respect to $q$ it is $6p = 3$. By the rule of step 3, $p$ changes with its logit at the rate $p$ times the derivative of $\log p$, which is $p(1 - p) = 0.25$. The same holds for $q$. The chain rule multiplies the two rates. So the true gradient is $(1 \times 0.25,\ 3 \times 0.25) = (0.25,\ 0.75)$, as in the table.
 #
-# **Exercise.** Write [`reinforce_loss`](../labs/v0_1/reinforce_loss.py). It is the loss $L$ above.
+# **Exercise.** Write `reinforce_loss` in [labs/v0_1/reinforce_loss.py](../labs/v0_1/reinforce_loss.py). It is the loss $L$ above.
 
 # %%
 lesson.check("reinforce_loss")

@@ -132,7 +132,7 @@ plt.show()
 #
 # One case needs care. When all the values are equal, the deviation is 0. Adding a tiny constant to the divisor is not enough. In floating-point arithmetic, the mean of equal numbers can be slightly wrong, and a rounding error divided by a tiny number is a large weight with no meaning. Comparing the deviation with 0 fails for the same reason. Test whether the values themselves are all equal.
 #
-# **Exercise.** Write [`whiten`](../labs/v0_1/whiten.py). By default, PyTorch's `std` divides by $n - 1$. Use `std(correction=0)` to divide by $n$, as in the example.
+# **Exercise.** Write `whiten` in [labs/v0_1/whiten.py](../labs/v0_1/whiten.py). By default, PyTorch's `std` divides by $n - 1$. Use `std(correction=0)` to divide by $n$, as in the example.
 
 # %%
 lesson.check("whiten")
@@ -162,7 +162,7 @@ lesson.check("whiten")
 #
 # For example, take one step with $\log \pi_\theta = -0.7$, the value 6, the target 8, and $c = 0.5$. The advantage is 2. The loss is $-2 \times (-0.7) + 0.5 \times (6 - 8)^2 = 3.4$. Its derivative is −2 for the log-probability, and $0.5 \times 2 \times (6 - 8) = -2$ for the value. The optimiser moves against the derivative, so both rise.
 #
-# **Exercise.** Write [`actor_critic_loss`](../labs/v0_1/actor_critic_loss.py). Its `value_coef` is $c$, and it can call `reinforce_loss`.
+# **Exercise.** Write `actor_critic_loss` in [labs/v0_1/actor_critic_loss.py](../labs/v0_1/actor_critic_loss.py). Its `value_coef` is $c$, and it can call `reinforce_loss`.
 
 # %%
 lesson.check("actor_critic_loss")

@@ -99,7 +99,7 @@ lesson = Lesson()
 # | it is truncated | yes: only the time limit stopped it | no: the next row is another episode |
 # | it continues, but the table ends | yes | no: there is no next row |
 #
-# **Exercise.** Write [`gae`](../labs/v0_1/gae.py). Its `lam` is $\lambda$. On bool tensors, `~` means *not* and `|` means *or*. Multiplying by a bool tensor treats it as 0 or 1.
+# **Exercise.** Write `gae` in [labs/v0_1/gae.py](../labs/v0_1/gae.py). Its `lam` is $\lambda$. On bool tensors, `~` means *not* and `|` means *or*. Multiplying by a bool tensor treats it as 0 or 1.
 
 # %%
 lesson.check("gae")

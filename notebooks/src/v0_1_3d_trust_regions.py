@@ -60,7 +60,7 @@ lesson = Lesson()
 #
 # This is the **effective sample size**. It equals the batch's size when all ratios are equal, and it is near 1 when one ratio is much larger than the rest. In the example, it is $2^2 / (1.6^2 + 0.4^2) = 1.47$. It is only a rough guide, because it ignores $f$, and knows nothing about actions that were never sampled.
 #
-# **Exercise.** Write [`importance_estimate`](../labs/v0_1/importance_estimate.py). Its `values` are the $f(a)$. For the size, subtract the largest log-ratio from all of them before you take the exponential. That divides all ratios by the same number, and makes the largest one 1. The size stays the same, and very small ratios cannot all round to 0.
+# **Exercise.** Write `importance_estimate` in [labs/v0_1/importance_estimate.py](../labs/v0_1/importance_estimate.py). Its `values` are the $f(a)$. For the size, subtract the largest log-ratio from all of them before you take the exponential. That divides all ratios by the same number, and makes the largest one 1. The size stays the same, and very small ratios cannot all round to 0.
 
 # %%
 lesson.check("importance_estimate")
@@ -134,7 +134,7 @@ for length in (1, 5, 10, 20, 40):
 #
 # An action with $p(a) = 0$ adds nothing to the sum. A distribution over a finite list of choices is called *categorical*, which gives the exercise its name.
 #
-# **Exercise.** Write [`categorical_kl`](../labs/v0_1/categorical_kl.py). `torch.where(condition, a, b)` takes its entries from `a` where the condition holds, and from `b` elsewhere.
+# **Exercise.** Write `categorical_kl` in [labs/v0_1/categorical_kl.py](../labs/v0_1/categorical_kl.py). `torch.where(condition, a, b)` takes its entries from `a` where the condition holds, and from `b` elsewhere.
 
 # %%
 lesson.check("categorical_kl")
@@ -175,7 +175,7 @@ lesson.check("categorical_kl")
 #
 # Halving a small step divides the surrogate's rise by about 2, but the KL by about 4. The KL has its minimum at the old policy, so near that policy it grows with the square of the step. So a short enough step meets both conditions, unless the gradient is 0.
 #
-# **Exercise.** Write [`line_search`](../labs/v0_1/line_search.py). It does items 2 to 4 of the list above, and gets the surrogate and the KL from a function that it is given.
+# **Exercise.** Write `line_search` in [labs/v0_1/line_search.py](../labs/v0_1/line_search.py). It does items 2 to 4 of the list above, and gets the surrogate and the KL from a function that it is given.
 
 # %%
 lesson.check("line_search")
@@ -185,7 +185,7 @@ lesson.check("line_search")
 #
 # For the batch's steps, `table.log_softmax(dim=-1)[states, actions]` gives the log-probabilities, and `table[states].softmax(dim=-1)` gives the whole distributions. To get a gradient, compute the surrogate from `logits.clone().requires_grad_()`.
 #
-# **Exercise.** Write [`trust_region_step`](../labs/v0_1/trust_region_step.py). Its tests include the example above.
+# **Exercise.** Write `trust_region_step` in [labs/v0_1/trust_region_step.py](../labs/v0_1/trust_region_step.py). Its tests include the example above.
 
 # %%
 lesson.check("trust_region_step")

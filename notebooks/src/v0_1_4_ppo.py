@@ -81,7 +81,7 @@ lesson = Lesson()
 #
 # Rows 1 and 4 are inside the range, so the clip has no effect. Rows 2 and 5 have moved far in the right direction, and get no gradient. Rows 3 and 6 have moved far in the wrong direction, and keep their gradient.
 #
-# **Exercise.** Write [`clipped_policy_loss`](../labs/v0_1/clipped_policy_loss.py). You will need `tensor.clamp(smallest, largest)` and `torch.minimum(a, b)`. The function takes a lower and an upper $\epsilon$ separately, because the training of language models often uses a wider range above than below.
+# **Exercise.** Write `clipped_policy_loss` in [labs/v0_1/clipped_policy_loss.py](../labs/v0_1/clipped_policy_loss.py). You will need `tensor.clamp(smallest, largest)` and `torch.minimum(a, b)`. The function takes a lower and an upper $\epsilon$ separately, because the training of language models often uses a wider range above than below.
 
 # %%
 lesson.check("clipped_policy_loss")
@@ -146,7 +146,7 @@ plt.show()
 # - They whiten the minibatch's advantages. The critic's targets are not whitened.
 # - They limit the length of the gradient, which is the square root of the sum of its squared entries. A longer gradient is scaled down to the limit. With the limit 0.5, the gradient (3, 4) has the length 5, and becomes (0.3, 0.4). This is **gradient clipping**, and it is separate from the clipping of the ratio.
 #
-# **Exercise.** Write [`ppo_update`](../labs/v0_1/ppo_update.py), which makes one update on one minibatch. It can call `whiten` and `clipped_policy_loss`. Remember that `backward()` adds to any gradient that is already stored, so clear the old one first.
+# **Exercise.** Write `ppo_update` in [labs/v0_1/ppo_update.py](../labs/v0_1/ppo_update.py), which makes one update on one minibatch. It can call `whiten` and `clipped_policy_loss`. Remember that `backward()` adds to any gradient that is already stored, so clear the old one first.
 
 # %%
 lesson.check("ppo_update")

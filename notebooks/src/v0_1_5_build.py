@@ -273,7 +273,7 @@ curve = lesson.build(train_ppo)
 plot_build(curve, lesson.train("cartpole-ppo"), "return")
 
 # %% [markdown]
-# Both reach the goal again. Each of the library's training steps holds fewer actions than the build's, so it takes more of them. It plays many copies of the environment at once, which makes it quicker. It also uses gradient clipping. Apart from that, the update is the same: a test of the library checks that its gradient equals the build's on the same batch. [The results](../docs/results.md#the-builds) have measurements of all the builds.
+# Both reach the goal again. Each of the library's training steps holds fewer actions than the build's, so it takes more of them. It plays many copies of the environment at once, which makes it quicker. It also uses gradient clipping. Apart from that, the update is the same: a test of the library checks that its gradient equals the build's on the same batch. [The results](../docs/results.md#The-builds) have measurements of all the builds.
 #
 # ## In other frameworks
 #

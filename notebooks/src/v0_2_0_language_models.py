@@ -108,7 +108,7 @@ show_tokens(chat, chat.plain("The happy fox finds 42 zebras."))
 #
 # At $T = 0.5$, every logit is doubled. The two probabilities become 0.117 and 0.965, and the reply's log-probability is −2.179. So one model at two temperatures is two different policies.
 #
-# **Exercise.** Write [`token_log_probs`](../labs/v0_2/token_log_probs.py), which is step 4. Its caller makes the shift. `x.gather(-1, index)` picks entries along the last dimension, and needs an `index` with as many dimensions as `x`.
+# **Exercise.** Write `token_log_probs` in [labs/v0_2/token_log_probs.py](../labs/v0_2/token_log_probs.py), which is step 4. Its caller makes the shift. `x.gather(-1, index)` picks entries along the last dimension, and needs an `index` with as many dimensions as `x`.
 
 # %%
 lesson.check("token_log_probs")
@@ -166,7 +166,7 @@ plt.show()
 #
 # The second token stays, although it takes the total above $p$. The first token always stays. With $p = 1$, nothing is removed.
 #
-# **Exercise.** Write [`top_p_filter`](../labs/v0_2/top_p_filter.py). `sort` returns the sorted values and the place that each came from. `cumsum` gives running totals, and `scatter` puts values back in their places.
+# **Exercise.** Write `top_p_filter` in [labs/v0_2/top_p_filter.py](../labs/v0_2/top_p_filter.py). `sort` returns the sorted values and the place that each came from. `cumsum` gives running totals, and `scatter` puts values back in their places.
 
 # %%
 lesson.check("top_p_filter")
@@ -231,7 +231,7 @@ plt.show()
 # | Running total of the mask | 0 | 0 | 1 | 2 | 3 |
 # | Position id | any | any | 0 | 1 | 2 |
 #
-# **Exercise.** Write [`position_ids`](../labs/v0_2/position_ids.py). A padding token's position is never used, but it must not be negative.
+# **Exercise.** Write `position_ids` in [labs/v0_2/position_ids.py](../labs/v0_2/position_ids.py). A padding token's position is never used, but it must not be negative.
 
 # %%
 lesson.check("position_ids")

@@ -59,7 +59,7 @@ show_tokens(chat, chat.prompt(messages[:1]))
 #
 # The same loss mask will mark the actions in RL. For [an agent that calls tools](v0_5_1b_rollouts.ipynb), such as a calculator, it is also 0 on the tools' results.
 #
-# **Exercise.** Write [`join_turns`](../labs/v0_2/join_turns.py). It gets the ids of each reply, and of the context before that reply, which is everything since the previous reply ended. It returns the row and its loss mask.
+# **Exercise.** Write `join_turns` in [labs/v0_2/join_turns.py](../labs/v0_2/join_turns.py). It gets the ids of each reply, and of the context before that reply, which is everything since the previous reply ended. It returns the row and its loss mask.
 # For example, take the contexts `[[5, 2], [6]]`, the replies `[[7], [8, 9]]` and the end token 2. The row is `[5, 2, 7, 2, 6, 8, 9, 2]`, and the mask is `[0, 0, 1, 1, 0, 1, 1, 1]`, as `False` and `True`.
 
 # %%
@@ -133,7 +133,7 @@ show_tokens(chat, *chat.conversation(messages))
 #
 # At position 2, the data's token is the end token, so $q = (0, 0, 1)$. The gradient of $L$ for those three logits is $(\pi_\theta - q) / N = (0.075, 0.3, -0.375)$. The update raises the end token's logit. It lowers the logit of `fig` most, because that was the likeliest wrong token.
 #
-# **Exercise.** Write [`sft_labels`](../labs/v0_2/sft_labels.py). Padding must get −100 too. Find it from the attention mask, and never from its id. Many models pad with their end token, so code that removes padding by its id also removes the real end token.
+# **Exercise.** Write `sft_labels` in [labs/v0_2/sft_labels.py](../labs/v0_2/sft_labels.py). Padding must get −100 too. Find it from the attention mask, and never from its id. Many models pad with their end token, so code that removes padding by its id also removes the real end token.
 
 # %%
 lesson.check("sft_labels")
@@ -146,7 +146,7 @@ lesson.check("sft_labels")
 # Suppose that one micro-batch has a single learned token, with loss 4. Another has three, each with loss 0. The true mean is 4 / 4 = 1. But the mean of the two parts' means is (4 + 0) / 2 = 2, which gives the single token too much weight.
 # So each micro-batch must divide its sum by the $N$ of the whole batch. The parts are then 4 / 4 and 0 / 4, and they add up to 1.
 #
-# **Exercise.** Write [`sft_loss`](../labs/v0_2/sft_loss.py). It makes the shift, and its `n_tokens` is $N$. You may use `torch.nn.functional.cross_entropy`, which takes logits of shape (n, vocabulary) and labels of shape (n,). By default it returns a mean, so look at its `reduction` argument.
+# **Exercise.** Write `sft_loss` in [labs/v0_2/sft_loss.py](../labs/v0_2/sft_loss.py). It makes the shift, and its `n_tokens` is $N$. You may use `torch.nn.functional.cross_entropy`, which takes logits of shape (n, vocabulary) and labels of shape (n,). By default it returns a mean, so look at its `reduction` argument.
 
 # %%
 lesson.check("sft_loss")
@@ -185,7 +185,7 @@ right.set(xlabel="training step", ylabel="held-out instructions followed", ylim=
 plt.show()
 
 # %% [markdown]
-# Before SFT, the model often answers in the form that it learned for sums and facts, and it follows about one instruction in seven. Afterwards it follows about nine in ten. This is one seed, and [the results](../docs/results.md#learning) have three.
+# Before SFT, the model often answers in the form that it learned for sums and facts, and it follows about one instruction in seven. Afterwards it follows about nine in ten. This is one seed, and [the results](../docs/results.md#Learning) have three.
 # The loss stays well above 0. As the derivation showed, no model can predict a random choice, such as the mood of a story.
 #
 # **Predict.** The next cell plots the loss of every token of our example chat, before and after SFT. The green tokens' loss should fall. Will the loss of the user's words fall too?

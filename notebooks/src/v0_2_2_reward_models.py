@@ -114,7 +114,7 @@ print(f"\n{(quality[:, 0] > quality[:, 1]).float().mean():.1%} of the labels agr
 #
 # The mean loss is 1.007. The wrongly ranked pair has almost five times the weight of the correctly ranked one.
 #
-# **Exercise.** Write [`bradley_terry_loss`](../labs/v0_2/bradley_terry_loss.py). It returns each pair's loss, and not the mean. For a large negative gap, the sigmoid rounds to 0 and its logarithm is `-inf`. So look for a function in `torch.nn.functional` that does both steps at once.
+# **Exercise.** Write `bradley_terry_loss` in [labs/v0_2/bradley_terry_loss.py](../labs/v0_2/bradley_terry_loss.py). It returns each pair's loss, and not the mean. For a large negative gap, the sigmoid rounds to 0 and its logarithm is `-inf`. So look for a function in `torch.nn.functional` that does both steps at once.
 
 # %%
 lesson.check("bradley_terry_loss")
@@ -158,7 +158,7 @@ plt.show()
 #
 # So the right position is the last one at which the attention mask is 1.
 #
-# **Exercise.** Write [`sequence_scores`](../labs/v0_2/sequence_scores.py). The padding may be on either side. `hidden[rows, columns]`, with two equally long tensors of indices, picks one vector from each row.
+# **Exercise.** Write `sequence_scores` in [labs/v0_2/sequence_scores.py](../labs/v0_2/sequence_scores.py). The padding may be on either side. `hidden[rows, columns]`, with two equally long tensors of indices, picks one vector from each row.
 
 # %%
 lesson.check("sequence_scores")
@@ -168,7 +168,7 @@ lesson.check("sequence_scores")
 #
 # The same calculation will later compare the replies of two policies. It is then called a **win rate**.
 #
-# **Exercise.** Write [`win_rate`](../labs/v0_2/win_rate.py).
+# **Exercise.** Write `win_rate` in [labs/v0_2/win_rate.py](../labs/v0_2/win_rate.py).
 
 # %%
 lesson.check("win_rate")
@@ -192,7 +192,7 @@ plt.show()
 
 # %% [markdown]
 # It agrees more often with the judge. No model can predict which labels are wrong at random, so those labels limit the accuracy that we measure. But random errors point in different directions, and over many training pairs they mostly cancel.
-# In the same way, the accuracy on people's labels can be lower than a reward model's true accuracy. This is one seed, and [the results](../docs/results.md#learning) have three.
+# In the same way, the accuracy on people's labels can be lower than a reward model's true accuracy. This is one seed, and [the results](../docs/results.md#Learning) have three.
 #
 # An accuracy does not say which rules the model has learned. To find out, we change one thing in a story at a time, and compare the scores.
 
@@ -248,7 +248,7 @@ for story, score in zip(
 #
 # The error is 0.19. Most of it comes from the second bin, where the model is too confident.
 #
-# **Exercise.** Write [`calibration_error`](../labs/v0_2/calibration_error.py). You may use a loop over the bins.
+# **Exercise.** Write `calibration_error` in [labs/v0_2/calibration_error.py](../labs/v0_2/calibration_error.py). You may use a loop over the bins.
 
 # %%
 lesson.check("calibration_error")

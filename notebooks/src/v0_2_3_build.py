@@ -247,7 +247,7 @@ plt.show()
 
 # %% [markdown]
 # The loss falls quickly, and then stays well above 0, as it did with the library's recipe in the SFT lesson. Some of the demonstrations are stories, whose words are partly random, so no model can predict them.
-# The figure that matters is the held-out share of instructions followed. Here it is a little under 90%. That is one seed, and [the results](../docs/results.md#the-builds) have more.
+# The figure that matters is the held-out share of instructions followed. Here it is a little under 90%. That is one seed, and [the results](../docs/results.md#The-builds) have more.
 #
 # The goal is 80%. If your run does not reach it, compare the run with this table.
 #

@@ -90,7 +90,7 @@ lesson = Lesson()
 #
 # In the exercises of this lab, tensors have the shape (rows, tokens). A mask is true on the tokens that the policy wrote. The other tokens are the prompt, padding or, in later labs, a tool's output. They must not count.
 #
-# **Exercise.** Write [`kl_estimate`](../labs/v0_3/kl_estimate.py). Use `torch.where` to set $d$ to 0 outside the mask, before you take the exponential. Otherwise the exponential can overflow to infinity, and infinity times 0 is NaN.
+# **Exercise.** Write `kl_estimate` in [labs/v0_3/kl_estimate.py](../labs/v0_3/kl_estimate.py). Use `torch.where` to set $d$ to 0 outside the mask, before you take the exponential. Otherwise the exponential can overflow to infinity, and infinity times 0 is NaN.
 
 # %%
 lesson.check("kl_estimate")
@@ -295,7 +295,7 @@ plt.show()
 # | Reverse KL's gradient in the loss | `algo.kl_correction=true` | choose `k2` | `use_bias_correction_kl`, on by default | choose `k2` or `k3+` |
 #
 # In verl, `actor` is short for `actor_rollout_ref.actor`, and k3 is also called `low_var_kl`. Its `k3+` has the value of k3 and the gradient of k2.
-# TRL's correction is the same as ours, but the defaults differ. To match TRL, set `algo.kl_correction=true`. [Methods](../docs/methods.md#the-kl-in-the-loss) has the details.
+# TRL's correction is the same as ours, but the defaults differ. To match TRL, set `algo.kl_correction=true`. [Methods](../docs/methods.md#The-KL-in-the-loss) has the details.
 #
 # ## Summary
 #

@@ -56,7 +56,7 @@ lesson = Lesson()
 #
 # In a batch, each row holds a prompt, a reply and perhaps padding. The mask is true on the reply, including its end token. So the last action is the last true position, which is usually not the last column.
 #
-# **Exercise.** Write [`token_rewards`](../labs/v0_3/token_rewards.py). Its `kl` holds the $d_t$, and its `kl_coef` is $\beta$. `mask.cumsum(dim=1)` counts a row's actions so far, which helps to find the last one.
+# **Exercise.** Write `token_rewards` in [labs/v0_3/token_rewards.py](../labs/v0_3/token_rewards.py). Its `kl` holds the $d_t$, and its `kl_coef` is $\beta$. `mask.cumsum(dim=1)` counts a row's actions so far, which helps to find the last one.
 
 # %%
 lesson.check("token_rewards")
@@ -95,7 +95,7 @@ lesson.check("token_rewards")
 #
 # One thing differs from lab v0.1. Here "$t + 1$" means the next action, which is not always the next column. The critic also outputs numbers on padding, and those must not be used. In later labs, a tool's output will stand between two actions, and GAE must skip it.
 #
-# **Exercise.** Write [`token_gae`](../labs/v0_3/token_gae.py). Loop backwards over the columns, and keep each row's next value and next advantage. Where the mask is false, leave both unchanged.
+# **Exercise.** Write `token_gae` in [labs/v0_3/token_gae.py](../labs/v0_3/token_gae.py). Loop backwards over the columns, and keep each row's next value and next advantage. Where the mask is false, leave both unchanged.
 
 # %%
 lesson.check("token_gae")
@@ -129,7 +129,7 @@ for axes, (name, table) in zip(panels(3, width=3.7, height=2.6), tables.items(),
 #
 # If the example's reply were the whole batch, the mean would be 0.617 and the deviation 0.370. The advantages would become −0.18, +1.30 and −1.12. The critic's targets are computed before whitening, because they must stay in units of reward.
 #
-# **Exercise.** Write [`whiten_tokens`](../labs/v0_3/whiten_tokens.py). `values[mask]` is a flat tensor of the actions, and the stub imports lab v0.1's `whiten`.
+# **Exercise.** Write `whiten_tokens` in [labs/v0_3/whiten_tokens.py](../labs/v0_3/whiten_tokens.py). `values[mask]` is a flat tensor of the actions, and the stub imports lab v0.1's `whiten`.
 
 # %%
 lesson.check("whiten_tokens")
@@ -158,7 +158,7 @@ lesson.check("whiten_tokens")
 #
 # So the update stops when the value has moved by $c$ towards its target. If the value moves the wrong way, or goes far past the target, the plain error is the larger one, and the update corrects it.
 #
-# **Exercise.** Write [`clipped_value_loss`](../labs/v0_3/clipped_value_loss.py). It returns each token's loss, with no mean. Its `returns` are the $\hat G_t$, and its `clip` is $c$. `clamp` accepts tensors as its limits.
+# **Exercise.** Write `clipped_value_loss` in [labs/v0_3/clipped_value_loss.py](../labs/v0_3/clipped_value_loss.py). It returns each token's loss, with no mean. Its `returns` are the $\hat G_t$, and its `clip` is $c$. `clamp` accepts tensors as its limits.
 
 # %%
 lesson.check("clipped_value_loss")
@@ -209,7 +209,7 @@ for axes, metric in zip(panels(3, width=3.7), ("reward", "judge", "kl"), strict=
 #
 # Take $\beta = 0.3$, a target of 1.5 and a rate of 0.5. A measured KL of 3 gives 3 / 1.5 − 1 = 1, which is clipped to 0.2. The new $\beta$ is 0.3 × (1 + 0.5 × 0.2) = 0.33.
 #
-# **Exercise.** Write [`adapt_kl_coef`](../labs/v0_3/adapt_kl_coef.py).
+# **Exercise.** Write `adapt_kl_coef` in [labs/v0_3/adapt_kl_coef.py](../labs/v0_3/adapt_kl_coef.py).
 
 # %%
 lesson.check("adapt_kl_coef")
@@ -232,7 +232,7 @@ plt.show()
 # $\beta$ falls while the KL is below the target, and rises after the KL has passed it. It can change by only 10% in a step, so the KL first rises far above the target, to about 7 in this run. It comes back to about 1.5 only near the end.
 # The win rate is lower than in the first run. That is what we expect, because a policy that must stay nearer to the reference cannot improve as much.
 #
-# **What this does not show.** Each curve is one seed. [The results](../docs/results.md#rlhf-and-dpo) have the runs with and without the penalty on three seeds. Our reward model is tiny, and the policy finds its errors within a few dozen steps.
+# **What this does not show.** Each curve is one seed. [The results](../docs/results.md#RLHF-and-DPO) have the runs with and without the penalty on three seeds. Our reward model is tiny, and the policy finds its errors within a few dozen steps.
 # Gao et al. measured the same rise and fall with much larger reward models, and used a still larger one as their hidden judge. A larger reward model let the policy reach a higher quality.
 #
 # ## In other frameworks

@@ -98,7 +98,7 @@ for axes, (name, policy) in zip(panels(4, width=2.7, height=2.3), policies.items
 #
 # A reply's log-probability is the sum of its tokens' log-probabilities. So the implicit reward is $\beta$ times the sum of the reply's log-ratios.
 #
-# **Exercise.** Write [`implicit_rewards`](../labs/v0_3/implicit_rewards.py). Sum over the tokens in the mask, and do not take their mean.
+# **Exercise.** Write `implicit_rewards` in [labs/v0_3/implicit_rewards.py](../labs/v0_3/implicit_rewards.py). Sum over the tokens in the mask, and do not take their mean.
 
 # %%
 lesson.check("implicit_rewards")
@@ -139,7 +139,7 @@ lesson.check("implicit_rewards")
 #
 # By step 10, its derivative is $-(1 - \varepsilon)\, \sigma(-m) + \varepsilon\, \sigma(m)$. Since $\sigma(-m) = 1 - \sigma(m)$, that equals $\sigma(m) - (1 - \varepsilon)$. So the margin stops growing when $\sigma(m) = 1 - \varepsilon$, which is at $m = \log((1 - \varepsilon) / \varepsilon)$.
 #
-# **Exercise.** Write [`dpo_loss`](../labs/v0_3/dpo_loss.py), with label smoothing. Its arguments are implicit rewards, so they already include $\beta$. The stub imports lab v0.2's `bradley_terry_loss(a, b)`, which is $-\log \sigma(a - b)$.
+# **Exercise.** Write `dpo_loss` in [labs/v0_3/dpo_loss.py](../labs/v0_3/dpo_loss.py), with label smoothing. Its arguments are implicit rewards, so they already include $\beta$. The stub imports lab v0.2's `bradley_terry_loss(a, b)`, which is $-\log \sigma(a - b)$.
 
 # %%
 lesson.check("dpo_loss")
@@ -151,7 +151,7 @@ lesson.check("dpo_loss")
 #
 # A smaller $\beta$ gives a larger target, so $\beta$ still decides how far the policy moves. In the example, $h = 2$ and the target is 1. The loss is 1, and IPO would make this pair's gap smaller.
 #
-# **Exercise.** Write [`ipo_loss`](../labs/v0_3/ipo_loss.py).
+# **Exercise.** Write `ipo_loss` in [labs/v0_3/ipo_loss.py](../labs/v0_3/ipo_loss.py).
 
 # %%
 lesson.check("ipo_loss")
@@ -245,7 +245,7 @@ for beta, each in sweep.items():
 # It needs more, because the margin is $\beta$ times the gap in log-ratio. With a large $\beta$, a small change already makes the loss low. The policy then stays near the reference, and improves little.
 # With a small $\beta$ it moves further, and in this short run it improves more. In a longer run it would move to text that the pairs do not cover, as we saw above.
 #
-# **What this does not show.** These are single runs, and a win rate from 128 stories can be off by about 9 points in either direction. The last lesson's PPO and this lesson's DPO reach similar win rates, but one small task does not rank the two methods. [The results](../docs/results.md#rlhf-and-dpo) have three seeds.
+# **What this does not show.** These are single runs, and a win rate from 128 stories can be off by about 9 points in either direction. The last lesson's PPO and this lesson's DPO reach similar win rates, but one small task does not rank the two methods. [The results](../docs/results.md#RLHF-and-DPO) have three seeds.
 #
 # ## In other frameworks
 #

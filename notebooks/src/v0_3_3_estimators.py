@@ -73,7 +73,7 @@ lesson = Lesson()
 #
 # Anything that is added to all the rewards of a prompt is also added to $\bar R$, so it cancels. GRPO, the method of the next lesson, starts from this advantage. Its variant Dr. GRPO uses it unchanged. If you also whiten it over the batch, the method is called **REINFORCE++-baseline**.
 #
-# **Exercise.** Write [`centred_advantages`](../labs/v0_3/centred_advantages.py). Each row of its input is a group. `keepdim=True` keeps a row's mean lined up with its row.
+# **Exercise.** Write `centred_advantages` in [labs/v0_3/centred_advantages.py](../labs/v0_3/centred_advantages.py). Each row of its input is a group. `keepdim=True` keeps a row's mean lined up with its row.
 # A group of equal rewards must get advantages of exactly 0. In 32-bit floats, the mean of eight copies of 0.1 is not exactly 0.1, so the subtraction alone is not enough. Find such groups by comparing the largest reward with the smallest.
 
 # %%
@@ -112,7 +112,7 @@ lesson.check("centred_advantages")
 #
 # The last row is 4/3 of the row above it, as step 7 says for $n = 4$.
 #
-# **Exercise.** Write [`leave_one_out_advantages`](../labs/v0_3/leave_one_out_advantages.py). The cell after the check repeats the example for all eight replies.
+# **Exercise.** Write `leave_one_out_advantages` in [labs/v0_3/leave_one_out_advantages.py](../labs/v0_3/leave_one_out_advantages.py). The cell after the check repeats the example for all eight replies.
 
 # %%
 lesson.check("leave_one_out_advantages")

@@ -112,7 +112,7 @@ lesson = Lesson()
 #
 # The paper does not say whether $\sigma$ divides by $n$ or by $n - 1$. We use $n - 1$, as `torch.std` and the three frameworks below do.
 #
-# **Exercise.** Write [`group_norm_advantages`](../labs/v0_3/group_norm_advantages.py).
+# **Exercise.** Write `group_norm_advantages` in [labs/v0_3/group_norm_advantages.py](../labs/v0_3/group_norm_advantages.py).
 
 # %%
 lesson.check("group_norm_advantages")
@@ -185,7 +185,7 @@ lesson.check("group_norm_advantages")
 #
 # With several groups, put the number of rows in the place of $n$. Step 1 had no division by $T_i$, so the sequence mean changes what is optimised. [The next lesson](v0_3_3c_variants.ipynb) shows the effect.
 #
-# **Exercise.** Write [`loss_weights`](../labs/v0_3/loss_weights.py). Its stub calls a written token an action.
+# **Exercise.** Write `loss_weights` in [labs/v0_3/loss_weights.py](../labs/v0_3/loss_weights.py). Its stub calls a written token an action.
 
 # %%
 lesson.check("loss_weights")
@@ -289,7 +289,7 @@ lesson.check("loss_weights")
 #
 # ## The objective in code
 #
-# **Exercise.** Write [`grpo_loss`](../labs/v0_3/grpo_loss.py), the whole objective as one function. It combines your two functions above with two from earlier lessons:
+# **Exercise.** Write `grpo_loss` in [labs/v0_3/grpo_loss.py](../labs/v0_3/grpo_loss.py), the whole objective as one function. It combines your two functions above with two from earlier lessons:
 #
 # | Step | Function | Shape of its result |
 # |---|---|---|
@@ -311,7 +311,7 @@ lesson.check("grpo_loss")
 # - The share of clipped tokens. If it is large, the updates on one batch are too large or too many.
 # - The mean of k3. It shows how far the policy has moved from the reference.
 #
-# **Exercise.** Write [`grpo_diagnostics`](../labs/v0_3/grpo_diagnostics.py), which computes all three.
+# **Exercise.** Write `grpo_diagnostics` in [labs/v0_3/grpo_diagnostics.py](../labs/v0_3/grpo_diagnostics.py), which computes all three.
 
 # %%
 lesson.check("grpo_diagnostics")
@@ -415,7 +415,7 @@ plt.show()
 # - The KL estimate is noisy, and it grows as the policy moves away from the reference.
 # - The loss stays within about 0.01 of 0, and does not fall. A group's advantages add up to 0. So at the first update on a batch, where every ratio is 1, the loss is just the KL term, whatever the rewards are. At the second update it is usually a little lower, because the first one reduced it. The loss's gradient is useful, but its value is not. Watch the reward.
 #
-# **What this does not show.** This is one seed, on a task that the model could already do. GRPO made adding step by step its usual choice, and did not teach it to add. [The results](../docs/results.md#learning) have several seeds.
+# **What this does not show.** This is one seed, on a task that the model could already do. GRPO made adding step by step its usual choice, and did not teach it to add. [The results](../docs/results.md#Learning) have several seeds.
 #
 # ## What breaks without the clip
 #

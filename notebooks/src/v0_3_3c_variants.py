@@ -170,7 +170,7 @@ plt.show()
 #
 # Like every clip, this matters only if a batch is used for several updates. At the first update, every ratio is 1.
 #
-# **Exercise.** Write [`token_entropy`](../labs/v0_3/token_entropy.py). Start from `log_softmax`, which stays finite where a probability rounds to 0.
+# **Exercise.** Write `token_entropy` in [labs/v0_3/token_entropy.py](../labs/v0_3/token_entropy.py). Start from `log_softmax`, which stays finite where a probability rounds to 0.
 
 # %%
 lesson.check("token_entropy")
@@ -270,7 +270,7 @@ plt.show()
 # %% [markdown]
 # All six learn, from 36% to about 80%. Each dot is a seed, each diamond is a mean, and each bar is its 95% confidence interval. With only three seeds, a bar can extend to impossible values, such as an accuracy above 100%. The six means lie within about 5 points of each other, while two seeds of one method can differ by more than 15. With one seed each, we would have named a winner by chance.
 #
-# PPO does more work in each step, because it also runs and trains a critic. But these runs take only a few seconds, and their times depend on what else the computer is doing. So the right plot is too noisy to show that cost reliably. [The results](../docs/results.md#the-six-estimators) have longer runs on three seeds, with their times.
+# PPO does more work in each step, because it also runs and trains a critic. But these runs take only a few seconds, and their times depend on what else the computer is doing. So the right plot is too noisy to show that cost reliably. [The results](../docs/results.md#The-six-estimators) have longer runs on three seeds, with their times.
 #
 # **What this does not show.** "Within the noise" does not mean equal. Our sums are all about equally hard, and the reward depends on one early choice: to add step by step or to guess. So this task cannot show the difficulty bias, or what a critic adds in a long reply.
 # For your own task, run the comparison yourself:

@@ -12,13 +12,12 @@ import copy
 
 import torch
 
-from agentrl_lab.course.builds import pretrained
+from agentrl_lab.course.builds import pretrained, right_answer
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import plot_build
 from agentrl_lab.minimal.dpo import dpo_update, pair_rows, train_dpo, written_log_probs
 from agentrl_lab.minimal.grpo import grpo_update, row_advantages, sample_groups, train_grpo
 from agentrl_lab.minimal.sft import pad_rows
-from agentrl_lab.rewards import grade_answer
 
 lesson = Lesson()
 
@@ -186,7 +185,7 @@ lesson.check("row_advantages")
 torch.manual_seed(0)
 model, tokenizer = pretrained()
 tasks = [("What is 2+3?", "5"), ("What is 7+8+5+9?", "29")]
-rows, rewards = sample_groups(model, tokenizer, tasks, grade_answer, size=4)
+rows, rewards = sample_groups(model, tokenizer, tasks, right_answer, size=4)
 advantages = row_advantages(rewards, size=4)
 print("reward  advantage  reply")
 for (tokens, mask), reward, advantage in zip(rows, rewards, advantages, strict=True):
@@ -242,7 +241,7 @@ plot_build(curve, lesson.train("rlvr"), "reward")
 
 # %% [markdown]
 # The two curves rise together, and the library's recipe goes on for more steps. The curves show sampled replies, so they stay below the held-out accuracy, for which the model takes its likeliest tokens. The tiny model already knew how to add step by step, and RL made that its usual choice. So this run shows that your loop works. It does not show that RL teaches new skills.
-# It is also one seed, and [the results](../docs/results.md#the-builds) have three.
+# It is also one seed, and [the results](../docs/results.md#The-builds) have three.
 #
 # ## GRPO from memory
 #

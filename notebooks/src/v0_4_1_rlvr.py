@@ -41,7 +41,7 @@ lesson = Lesson()
 #
 # A verifier has two jobs. It finds the answer in a reply, and it compares that answer with the ground truth. The first job is much easier if the model follows a format. Ours is `### ANSWER: 42 ###`, once, at the very end.
 #
-# **Exercise.** Write [`formatted_answer`](../labs/v0_4/formatted_answer.py). String methods such as `count`, `split` and `strip` are enough. You can also use a regular expression.
+# **Exercise.** Write `formatted_answer` in [labs/v0_4/formatted_answer.py](../labs/v0_4/formatted_answer.py). String methods such as `count`, `split` and `strip` are enough. You can also use a regular expression.
 
 # %%
 lesson.check("formatted_answer")
@@ -78,7 +78,7 @@ for reply in (
 #
 # The setting `reward` takes a weighted sum, such as `answer + 0.1*format - 0.01*length`, where `length` counts the reply's tokens. The trainer also logs each part separately, because a rising total does not say which part rose.
 #
-# **Exercise.** Write [`combine_rewards`](../labs/v0_4/combine_rewards.py).
+# **Exercise.** Write `combine_rewards` in [labs/v0_4/combine_rewards.py](../labs/v0_4/combine_rewards.py).
 
 # %%
 lesson.check("combine_rewards")
@@ -173,7 +173,7 @@ for stage, episodes in stages.items():
 # **An example.** We sample the five replies A, B, C, D and E. Only A and B are right, so $n = 5$ and $c = 2$. There are $\binom{5}{2} = 10$ pairs. The $\binom{3}{2} = 3$ pairs CD, CE and DE contain no right reply.
 # So the estimate of pass@2 is 1 − 3/10 = 0.7. The biased formula gives 1 − 0.6² = 0.64.
 #
-# **Exercise.** Write [`pass_at_k`](../labs/v0_4/pass_at_k.py). The stub's `right` is our $c$, and `math.comb(n, k)` is $\binom{n}{k}$.
+# **Exercise.** Write `pass_at_k` in [labs/v0_4/pass_at_k.py](../labs/v0_4/pass_at_k.py). The stub's `right` is our $c$, and `math.comb(n, k)` is $\binom{n}{k}$.
 
 # %%
 lesson.check("pass_at_k")
@@ -220,7 +220,7 @@ plt.show()
 #
 # This gives a practical test to run before training. If pass@k is much higher than pass@1, many groups will contain both right and wrong replies, and GRPO can learn from them. If pass@k is near 0, it cannot.
 #
-# **What this does not show.** We [built our model to behave in this way](../docs/tiny-model.md#what-it-does-not-show): late in its pretraining, a third of the sums had a chain of thought. This is also one seed and 40 sums.
+# **What this does not show.** We [built our model to behave in this way](../docs/tiny-model.md#What-it-does-not-show): late in its pretraining, a third of the sums had a chain of thought. This is also one seed and 40 sums.
 # Yue et al. found a similar pattern in large models: RL raised pass@1, but for large $k$ the starting models had the higher pass@k. Researchers still disagree on whether long RL also builds new skills, and our model cannot answer that.
 #
 # A longer reply is not evidence of better reasoning by itself. GRPO's loss can also lengthen wrong replies, as [the lesson on its variants](v0_3_3c_variants.ipynb) explains. And a right answer does not prove that the steps before it are right, since no verifier read them.

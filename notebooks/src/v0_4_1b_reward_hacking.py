@@ -183,7 +183,7 @@ for name, has_chain in ("chain", True), ("guess", False):
 #
 # A safe verifier reads one stated answer, and compares it exactly. It must also survive any text, because a policy can write anything. An exception in a reward function stops our trainer.
 #
-# **Exercise.** Write [`verify_integer`](../labs/v0_4/verify_integer.py). Call the last lesson's `formatted_answer` to find the answer. Check its characters before you call `int`, which also accepts texts such as `4_2`. The tests try several wrong replies that a policy could learn. The reward `strict_integer` calls your function.
+# **Exercise.** Write `verify_integer` in [labs/v0_4/verify_integer.py](../labs/v0_4/verify_integer.py). Call the last lesson's `formatted_answer` to find the answer. Check its characters before you call `int`, which also accepts texts such as `4_2`. The tests try several wrong replies that a policy could learn. The reward `strict_integer` calls your function.
 
 # %%
 lesson.check("verify_integer")
@@ -211,7 +211,7 @@ plt.show()
 # Yet in the left plot, the hacked run has the higher reward at every step.
 # Rewards from different verifiers cannot be compared. That is why these runs also log `accuracy`, which comes from `grade_answer`.
 #
-# The plots show sampled replies. The printed held-out scores use the likeliest token each time, so they are higher. This is one seed. [The results](../docs/results.md#a-sloppy-verifier) have both runs on three seeds.
+# The plots show sampled replies. The printed held-out scores use the likeliest token each time, so they are higher. This is one seed. [The results](../docs/results.md#A-sloppy-verifier) have both runs on three seeds.
 #
 # ## Checking your own reward
 #
@@ -229,7 +229,7 @@ plt.show()
 # No framework checks a verifier for you, so read the one that you use. For example, verl's verifier for GSM8K, a set of school mathematics problems, has a `strict` method, which requires the marker `####`, and a `flexible` one, which takes the last number in the reply.
 #
 # Each framework can log a measure without training on it. In OpenRLHF, return it under `extra_logs` from `reward_func`. In TRL, add it to `reward_funcs`, and give it 0 in `reward_weights`. In verl, return it beside `score` in a dict from `compute_score`.
-# Here, name a second reward function in the setting `eval.judge`, or [return a dict](../docs/rewards.md#your-own-rule) from your reward function.
+# Here, name a second reward function in the setting `eval.judge`, or [return a dict](../docs/rewards.md#Your-own-rule) from your reward function.
 #
 # ## Summary
 #

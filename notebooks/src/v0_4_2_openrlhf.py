@@ -159,7 +159,7 @@ plt.show()
 #
 # It must also say which tokens the model wrote. We use a mask for that. OpenRLHF uses `action_ranges`, a list of spans. A **span** is a pair (start, end), as in a Python slice: `start` is the first token, and `end` is one past the last.
 #
-# **Exercise.** Write [`action_spans`](../labs/v0_4/action_spans.py). An error of one position would train the model on a token that it never wrote, or never teach it to stop.
+# **Exercise.** Write `action_spans` in [labs/v0_4/action_spans.py](../labs/v0_4/action_spans.py). An error of one position would train the model on a token that it never wrote, or never teach it to stop.
 
 # %%
 lesson.check("action_spans")
@@ -355,7 +355,7 @@ plt.show()
 # | Sampling | vLLM | vLLM or SGLang | transformers, or vLLM with `use_vllm=True` |
 # | Shards | DeepSpeed | FSDP or Megatron | DeepSpeed or FSDP |
 #
-# Accelerate is a library that starts one process for each GPU. SGLang is another inference engine, and Megatron is another training library. FSDP is PyTorch's own implementation of the idea of ZeRO stage 3. [Methods](../docs/methods.md#differences-from-openrlhf) lists the few cases in which our arithmetic differs from OpenRLHF's.
+# Accelerate is a library that starts one process for each GPU. SGLang is another inference engine, and Megatron is another training library. FSDP is PyTorch's own implementation of the idea of ZeRO stage 3. [Methods](../docs/methods.md#Differences-from-OpenRLHF) lists the few cases in which our arithmetic differs from OpenRLHF's.
 #
 # ## Summary
 #

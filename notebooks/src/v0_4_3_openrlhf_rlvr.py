@@ -132,7 +132,7 @@ except UserError as error:
 #
 # $Pn / B$ and $B / (Db)$ must be whole numbers. DeepSpeed stops if the second is not. Nothing checks the first, and the leftover gradients then become part of the next step's first update.
 #
-# **Exercise.** Write [`step_plan`](../labs/v0_4/step_plan.py).
+# **Exercise.** Write `step_plan` in [labs/v0_4/step_plan.py](../labs/v0_4/step_plan.py).
 
 # %%
 lesson.check("step_plan")
@@ -182,7 +182,7 @@ for label, changes in {
 #
 # So each of $D$ GPUs holds $16\Psi$ bytes at stage 0 (no shards), $4\Psi + 12\Psi/D$ at stage 1, $2\Psi + 14\Psi/D$ at stage 2, and $16\Psi/D$ at stage 3. With **Adam offload**, the 12 bytes are in the machine's main memory, which makes updates slower.
 #
-# **Exercise.** Write [`training_bytes`](../labs/v0_4/training_bytes.py).
+# **Exercise.** Write `training_bytes` in [labs/v0_4/training_bytes.py](../labs/v0_4/training_bytes.py).
 
 # %%
 lesson.check("training_bytes")
@@ -218,7 +218,7 @@ plt.show()
 #
 # $$\text{cache}(T) = T \times \text{layers} \times \text{heads} \times 2 \times \text{head size} \times 2 \text{ bytes}.$$
 #
-# **Exercise.** Write [`kv_cache_bytes`](../labs/v0_4/kv_cache_bytes.py).
+# **Exercise.** Write `kv_cache_bytes` in [labs/v0_4/kv_cache_bytes.py](../labs/v0_4/kv_cache_bytes.py).
 
 # %%
 lesson.check("kv_cache_bytes")
@@ -255,7 +255,7 @@ for tokens in 1, flags["data.max_len"]:
 #
 # Both phases fit. The engine has 40 − 8.04 = 31.96 GB for its cache, and a sequence needs 0.604 GB. So it writes 52 full-length sequences at once, of the 256 in a step.
 #
-# **Exercise.** Write [`gpu_budget`](../labs/v0_4/gpu_budget.py). It also covers runs without the sleep flags, in which the idle program keeps all its memory.
+# **Exercise.** Write `gpu_budget` in [labs/v0_4/gpu_budget.py](../labs/v0_4/gpu_budget.py). It also covers runs without the sleep flags, in which the idle program keeps all its memory.
 
 # %%
 lesson.check("gpu_budget")
@@ -330,7 +330,7 @@ plan("32B, offload, 4 GPUs an engine", QWEN3_32B, 80, split | {"ds.adam_offload"
 #
 # ## Is it really the same run?
 #
-# You can check the algorithm with no GPU. These commands install the real OpenRLHF, Ray, DeepSpeed and a third party's CPU build of vLLM into an environment of their own, and train the tiny export. They need Linux ([details](../docs/openrlhf.md#with-no-gpu)).
+# You can check the algorithm with no GPU. These commands install the real OpenRLHF, Ray, DeepSpeed and a third party's CPU build of vLLM into an environment of their own, and train the tiny export. They need Linux ([details](../docs/openrlhf.md#With-no-GPU)).
 #
 # ```
 # agentrl-lab export openrlhf rlvr model=tiny --out runs/tiny-export
@@ -349,8 +349,8 @@ for axes, metric in zip(panels(2), ("reward", "length"), strict=True):
     axes.legend()
 
 # %% [markdown]
-# The two systems draw different random samples, and learn the same thing at about the same pace. This is one seed, and [the results](../docs/results.md#openrlhf-on-a-cpu) have the measured figures. A run on a CPU cannot test what needs a GPU: sleep mode, ZeRO across GPUs, and 16-bit arithmetic.
-# On a GPU, [install OpenRLHF](../docs/openrlhf.md#on-a-gpu) and start `run.sh`. A flag that you add after it replaces the script's own.
+# The two systems draw different random samples, and learn the same thing at about the same pace. This is one seed, and [the results](../docs/results.md#OpenRLHF-on-a-CPU) have the measured figures. A run on a CPU cannot test what needs a GPU: sleep mode, ZeRO across GPUs, and 16-bit arithmetic.
+# On a GPU, [install OpenRLHF](../docs/openrlhf.md#On-a-GPU) and start `run.sh`. A flag that you add after it replaces the script's own.
 #
 # ## In other frameworks
 #

@@ -103,7 +103,7 @@ lesson = Lesson()
 #
 # A model in training samples millions of tokens, so it will break this format in every possible way. It may omit the closing tag, write invalid JSON, or write a list in place of an object. None of these may stop the run. So the parser returns `None` for a broken call, and never raises an exception.
 #
-# **Exercise.** Write [`parse_tool_calls`](../labs/v0_5/parse_tool_calls.py). The cell tries it on one good call and one that was cut short.
+# **Exercise.** Write `parse_tool_calls` in [labs/v0_5/parse_tool_calls.py](../labs/v0_5/parse_tool_calls.py). The cell tries it on one good call and one that was cut short.
 
 # %%
 lesson.check("parse_tool_calls")
@@ -140,7 +140,7 @@ print(json.dumps(convert.schema["function"]))
 # Before each operation, the calculator predicts the size of the result in bits, which are binary digits. A product has at most as many bits as its two factors together. 37 has 6 bits and 29 has 5, so it predicts 11.
 # A power is a repeated product, and `9^9^9` means `9^(9^9)`. 9 has 4 bits, so for `9^9` it predicts 4 × 9 = 36. That is allowed, and gives 387,420,489. For 9 to that power it predicts 4 × 387,420,489 bits. This is above the limit of 10,000, so it refuses without computing anything.
 #
-# **Exercise.** Write [`evaluate_arithmetic`](../labs/v0_5/evaluate_arithmetic.py), which computes a tree's value in this way. The parser is given, and so is the code for percentages and equations.
+# **Exercise.** Write `evaluate_arithmetic` in [labs/v0_5/evaluate_arithmetic.py](../labs/v0_5/evaluate_arithmetic.py), which computes a tree's value in this way. The parser is given, and so is the code for percentages and equations.
 
 # %%
 lesson.check("evaluate_arithmetic")
@@ -164,7 +164,7 @@ for text in ("37*29-80", "0.1 + 0.2", "15% of $1,200", "2x + 3 = 11", "9^9^9", "
 #
 # The reward comes from a separate function when the episode is over. So you can change the reward and keep the environment.
 #
-# **Exercise.** Write [`tool_turn`](../labs/v0_5/tool_turn.py), which makes the decision in the diagram. The cell then plays one episode with fixed replies in place of a model. A `Toolbox` runs the calls, and `wait_for_all` waits for their results. The first call names a tool that does not exist.
+# **Exercise.** Write `tool_turn` in [labs/v0_5/tool_turn.py](../labs/v0_5/tool_turn.py), which makes the decision in the diagram. The cell then plays one episode with fixed replies in place of a model. A `Toolbox` runs the calls, and `wait_for_all` waits for their results. The first call names a tool that does not exist.
 
 # %%
 lesson.check("tool_turn")
@@ -244,8 +244,8 @@ print(
 # %% [markdown]
 # It gets almost none right. The prompt lists no tool, but the model has learned to call one, and each call fails. RL changed how often the model uses the calculator. It did not teach the model to calculate: the results were only its input, and the next lesson shows why we do not train on them. The trained agent is the model and its tools together, so test it with the tools that it will really have.
 #
-# **What this does not show.** This is one seed, and [the results](../docs/results.md#tool-agents) have three. Our model already knew how to write a call, and RL only made calls more frequent. A model that never writes a call gets no reward for one, and cannot learn to.
-# Such a model first needs a **warm start**: a little SFT on demonstrations, before RL. [Our run with SmolLM2](../docs/real-models.md#smollm2-with-the-calculator), a real pretrained model, starts in that way.
+# **What this does not show.** This is one seed, and [the results](../docs/results.md#Tool-agents) have three. Our model already knew how to write a call, and RL only made calls more frequent. A model that never writes a call gets no reward for one, and cannot learn to.
+# Such a model first needs a **warm start**: a little SFT on demonstrations, before RL. [Our run with SmolLM2](../docs/real-models.md#SmolLM2-with-the-calculator), a real pretrained model, starts in that way.
 #
 # ## Your own tools
 #

@@ -47,7 +47,7 @@ lesson = Lesson()
 #
 # The code calls an episode in progress a `Game`. Its dictionary `waiting` holds a request for each seat that must reply now, and is empty when the episode is over. A tool agent has one seat. In [the werewolf game](v0_5_2_werewolf.ipynb) the model fills up to five, and the same loop is used.
 #
-# **Exercise.** Write [`play_together`](../labs/v0_5/play_together.py). You are given `generate`, which samples one batch, and `advance`, which lets the environments respond.
+# **Exercise.** Write `play_together` in [labs/v0_5/play_together.py](../labs/v0_5/play_together.py). You are given `generate`, which samples one batch, and `advance`, which lets the environments respond.
 
 # %%
 lesson.check("play_together")
@@ -138,7 +138,7 @@ for label, mask in ("with the mask", [1, 1, 0]), ("without it", [1, 1, 1]):
 #
 # Both ways train the same five tokens after the same earlier tokens, so they hold the same terms of the loss. Separate turns can go into different minibatches, and can be given equal weight whatever their length. But they repeat their context: here the model reads 6 + 10 = 16 tokens in place of 10. Our default is one sample, and `algo.unit=turn` chooses the other way.
 #
-# **Exercise.** Write [`action_masks`](../labs/v0_5/action_masks.py), which does both.
+# **Exercise.** Write `action_masks` in [labs/v0_5/action_masks.py](../labs/v0_5/action_masks.py), which does both.
 
 # %%
 lesson.check("action_masks")

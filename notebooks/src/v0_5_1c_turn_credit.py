@@ -96,7 +96,7 @@ lesson = Lesson()
 #
 # With either method, each episode counts once in a mean. It is a mistake to put all six turns into one list, each with its episode's total, and to take the mean of that. Episode 1 would count three times, and the baseline would be (3 × 0.5 + 2 × 0.75 + 0) / 6 = 0.5 in place of 0.417. Such a baseline moves towards the rewards of the long episodes. Here it would give episode 1 no advantage at all.
 #
-# **Exercise.** Write [`turn_advantages`](../labs/v0_5/turn_advantages.py). The cell repeats the example, with a row for each episode and a column for each turn. The result also has values past an episode's end, which the trainer ignores.
+# **Exercise.** Write `turn_advantages` in [labs/v0_5/turn_advantages.py](../labs/v0_5/turn_advantages.py). The cell repeats the example, with a row for each episode and a column for each turn. The result also has values past an episode's end, which the trainer ignores.
 
 # %%
 lesson.check("turn_advantages")

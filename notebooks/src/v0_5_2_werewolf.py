@@ -38,7 +38,7 @@ lesson = Lesson()
 # | | Each player speaks once, and may lie. | all |
 # | | All vote. The player with the most votes leaves the game. Chance decides a tie. | all, once every vote is in |
 #
-# The village wins when both wolves are gone. The wolves win when they are as many as the rest, or are still alive after 30 rounds. [The rules](../docs/werewolf.md#rules) have the details.
+# The village wins when both wolves are gone. The wolves win when they are as many as the rest, or are still alive after 30 rounds. [The rules](../docs/werewolf.md#Rules) have the details.
 #
 # ## Hidden information
 #
@@ -50,13 +50,13 @@ lesson = Lesson()
 #
 # The game keeps a list of all events, and one function decides who is told of each. A mistake there is dangerous. If a secret leaks into a chat, nothing crashes. RL learns to use the leak, the win rate rises, and you report a strategy that does not exist.
 #
-# **Exercise.** Write [`may_see`](../labs/v0_5/may_see.py).
+# **Exercise.** Write `may_see` in [labs/v0_5/may_see.py](../labs/v0_5/may_see.py).
 
 # %%
 lesson.check("may_see")
 
 # %% [markdown]
-# **Exercise.** Write [`winning_side`](../labs/v0_5/winning_side.py). The game calls it after the night's deaths and after the vote.
+# **Exercise.** Write `winning_side` in [labs/v0_5/winning_side.py](../labs/v0_5/winning_side.py). The game calls it after the night's deaths and after the vote.
 
 # %%
 lesson.check("winning_side")
@@ -82,7 +82,7 @@ for village in ("random", "scripted"):
 show_replay(min((end.log for end in ends), key=len), "A short game between scripts")
 
 # %% [markdown]
-# Use the buttons above the replay to see the game as one seat saw it. A villager knows very little. If the replay has no colours, run the cell yourself: a saved notebook is often shown without its styles.
+# The picture shows every seat's moves, also the secret ones at night. Run the cell to get a replay below it, whose buttons show the game as one seat saw it. A villager knows very little.
 #
 # ## One team, one reward
 #
@@ -90,7 +90,7 @@ show_replay(min((end.log for end in ends), key=len), "A short game between scrip
 #
 # A game can also end early. A model may write something that is not a move, or an opponent's server may be down. If our side caused that, it gets −0.1, which is worse than a loss. If an opponent caused it, we leave the game out of training.
 #
-# **Exercise.** Write [`team_reward`](../labs/v0_5/team_reward.py).
+# **Exercise.** Write `team_reward` in [labs/v0_5/team_reward.py](../labs/v0_5/team_reward.py).
 
 # %%
 lesson.check("team_reward")
@@ -114,7 +114,7 @@ lesson.check("team_reward")
 #
 # **An example.** Take a group of three games, and leave out the division by the standard deviation. One is won after 6 replies, and two are lost after 2 replies each. The mean reward is 1/3. So each of the 6 replies gets +0.67, and each of the other 4 gets −0.33.
 #
-# **Exercise.** Write [`multi_step_advantages`](../labs/v0_5/multi_step_advantages.py). `torch.repeat_interleave` will help.
+# **Exercise.** Write `multi_step_advantages` in [labs/v0_5/multi_step_advantages.py](../labs/v0_5/multi_step_advantages.py). `torch.repeat_interleave` will help.
 
 # %%
 lesson.check("multi_step_advantages")
@@ -123,7 +123,7 @@ lesson.check("multi_step_advantages")
 # A long game has more terms in that sum, so it moves the weights more than a short one. AgentScope is a framework for agents, whose authors published a werewolf experiment. They divide each advantage by the game's length, which is its number of replies. In the example, the 6 replies then get +0.11 each, and the others −0.17.
 # The games now weigh the same. But it is no longer exactly the gradient of the win rate, because a quick win counts for more than a slow one. Our recipes do not divide by the length.
 #
-# **Exercise.** Write [`divide_by_length`](../labs/v0_5/divide_by_length.py).
+# **Exercise.** Write `divide_by_length` in [labs/v0_5/divide_by_length.py](../labs/v0_5/divide_by_length.py).
 
 # %%
 lesson.check("divide_by_length")
@@ -177,7 +177,7 @@ plt.show()
 # ## What did it really learn?
 #
 # A rising win rate does not say how the agents win, and it is easy to imagine too much. So we count what they do. Below are stored results of two full recipes. One trained the village against the scripted wolves, and the other trained the wolves against the scripted village. Each was measured on 1,000 unseen games.
-# Each bar is the fraction of its opportunities in which the side did that thing. In a `true_report`, the seer tells a role that it has learned. A *revealed* seer has said that it is the seer. The plot leaves out counts that stay near 0. [The manual](../docs/werewolf.md#what-is-counted) defines each count.
+# Each bar is the fraction of its opportunities in which the side did that thing. In a `true_report`, the seer tells a role that it has learned. A *revealed* seer has said that it is the seer. The plot leaves out counts that stay near 0. [The manual](../docs/werewolf.md#What-is-counted) defines each count.
 
 # %%
 recorded = json.loads((lesson.course.root / "labs/v0_5/recorded_werewolf.json").read_text("utf-8"))
@@ -197,7 +197,7 @@ plt.show()
 # %% [markdown]
 # The village went from 15% to 100% wins. It always passes, even its seer, and it almost never votes against a teammate. How can it know its teammates? The scripted wolves always accuse someone. So in a village that stays silent, whoever speaks is a wolf.
 # This is real coordination, since it works only if all five seats keep quiet. It is not deduction, and it makes no use of the seer.
-# One silent seat gains little while the others talk, so this is hard to discover. The recipe has a small entropy bonus, which keeps the seats trying silence. With it, [all three of our training runs](../docs/results.md#werewolf) find this strategy.
+# One silent seat gains little while the others talk, so this is hard to discover. The recipe has a small entropy bonus, which keeps the seats trying silence. With it, [all three of our training runs](../docs/results.md#Werewolf) find this strategy.
 #
 # The wolves went from 75% to 94%, and the counts explain little of that. They accuse and vote together, before and after. They kill a revealed seer a little less often, and they never claim to be the seer. So they did not learn to lie. The gain must lie in whom they accuse and kill, which we do not count. We can claim no more than that.
 #

@@ -186,7 +186,7 @@ curve = lesson.build(train_agent)
 plot_build(curve, lesson.train("calculator"), "reward")
 
 # %% [markdown]
-# The build takes 20 steps, and the library's recipe takes 40. Over the first 20 steps, the two curves rise at about the same rate. Each curve is one seed. [The results](../docs/results.md#the-builds) have our measurements of every build.
+# The build takes 20 steps, and the library's recipe takes 40. Over the first 20 steps, the two curves rise at about the same rate. Each curve is one seed. [The results](../docs/results.md#The-builds) have our measurements of every build.
 #
 # The curves show sampled episodes, and the held-out figure takes the likeliest token. So the held-out figure passes 90% as soon as the right
 # reply is the likeliest one, while many sampled episodes still fail.

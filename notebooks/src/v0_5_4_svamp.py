@@ -221,12 +221,12 @@ plt.show()
 # This simulation is the worst case. In the real run, the problems of a story changed together only partly, so its two intervals are much closer.
 #
 # **What this does not show.** An interval covers only the choice of test problems. We trained once, and another seed would give another model, so a comparison of two methods needs several seeds too.
-# This is also a small model. All of its gain is on [the problems that need one operation](../docs/real-models.md#granite-on-svamp). It did not learn to reason in several steps.
+# This is also a small model. All of its gain is on [the problems that need one operation](../docs/real-models.md#Granite-on-SVAMP). It did not learn to reason in several steps.
 #
 # ## Run it yourself
 #
 # Download `SVAMP.json` from [its authors' repository](https://github.com/arkilpatel/SVAMP), and give its path below. The model is a download of 0.7 GB.
-# [The results](../docs/real-models.md#granite-on-svamp) give the time and the memory that the run needs. If you stop it, run the cell again to continue.
+# [The results](../docs/real-models.md#Granite-on-SVAMP) give the time and the memory that the run needs. If you stop it, run the cell again to continue.
 # Your figures will differ from the recorded ones, because the whole file gives another split.
 
 # %%

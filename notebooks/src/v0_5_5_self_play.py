@@ -77,7 +77,7 @@ for side in ("village", "wolves"):
 show_replay(recorded["lost_game"], "The trained village against sceptic's wolves")
 
 # %% [markdown]
-# These are stored results of the full recipes. Read the replay before you go on, and look at one villager's view. What do the wolves say by day? What can the villagers base their votes on?
+# These are stored results of the full recipes. Read the game before you go on. If you run the cell, its replay also shows each villager's own view. What do the wolves say by day? What can the villagers base their votes on?
 #
 # <details><summary>What the replay shows</summary>
 #
@@ -115,7 +115,7 @@ show_replay(recorded["lost_game"], "The trained village against sceptic's wolves
 #
 # **An example.** Three opponents have the shares 1, 1 and 2. We beat them in 90%, 50% and 70% of games. With $f = 1$, the weights are $1 \times 0.1$, $1 \times 0.5$ and $2 \times 0.3$. They add up to 1.2, so the probabilities are 0.08, 0.42 and 0.50.
 #
-# **Exercise.** Write [`opponent_probabilities`](../labs/v0_5/opponent_probabilities.py).
+# **Exercise.** Write `opponent_probabilities` in [labs/v0_5/opponent_probabilities.py](../labs/v0_5/opponent_probabilities.py).
 
 # %%
 lesson.check("opponent_probabilities")
@@ -135,7 +135,7 @@ for focus in (0, 1, 2, 8):
 # Suppose that each game drew its own opponent. A group of four might have two wins against a weak opponent, and two losses against a strong one. The advantages, without the division, would be +0.5, +0.5, −0.5 and −0.5.
 # They would reinforce careless moves against the weak opponent, and discourage good moves against the strong one. They would mostly measure the luck of the draw. If the whole group meets one opponent, the baseline removes that luck.
 #
-# **Exercise.** Write [`draw_opponents`](../labs/v0_5/draw_opponents.py).
+# **Exercise.** Write `draw_opponents` in [labs/v0_5/draw_opponents.py](../labs/v0_5/draw_opponents.py).
 
 # %%
 lesson.check("draw_opponents")
@@ -152,13 +152,13 @@ lesson.check("draw_opponents")
 #
 # In this example, A's worst result on the first side is 50%, and B's is 40%. For the second side, read a player's column: it wins the games that the row does not win. So A's worst there is 100% − 50% = 50%, and B's is 100% − 90% = 10%.
 #
-# **Exercise.** Write [`cross_play_table`](../labs/v0_5/cross_play_table.py).
+# **Exercise.** Write `cross_play_table` in [labs/v0_5/cross_play_table.py](../labs/v0_5/cross_play_table.py).
 
 # %%
 lesson.check("cross_play_table")
 
 # %% [markdown]
-# **Exercise.** Write [`worst_cases`](../labs/v0_5/worst_cases.py).
+# **Exercise.** Write `worst_cases` in [labs/v0_5/worst_cases.py](../labs/v0_5/worst_cases.py).
 
 # %%
 lesson.check("worst_cases")

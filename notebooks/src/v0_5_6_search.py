@@ -42,7 +42,7 @@ print(*task.info["documents"][:4], "...", sep="\n")
 # Finding the texts that fit a query is called **retrieval**. A real document is too long to put into the model's input. So we first cut it into **passages**, and a search returns whole passages.
 # Long paragraphs are cut into windows that overlap. With windows of 3 words and an overlap of 1, "a b c d e" becomes "a b c" and "c d e". The overlap keeps words together that a cut would separate.
 #
-# **Exercise.** Write [`split_passages`](../labs/v0_5/split_passages.py). Our documents are one sentence each, but your own files will need it.
+# **Exercise.** Write `split_passages` in [labs/v0_5/split_passages.py](../labs/v0_5/split_passages.py). Our documents are one sentence each, but your own files will need it.
 
 # %%
 lesson.check("split_passages")
@@ -88,7 +88,7 @@ print(*Index(task.info["documents"]).search(task.query, 3), sep="\n")
 #
 # An agent can therefore fail in two ways. Its searches may never show the answer, or it may be shown the answer and still reply wrongly. The two need different remedies, so we record whether a search showed the answer.
 #
-# **Exercise.** Write [`was_retrieved`](../labs/v0_5/was_retrieved.py). The run logs it as `retrieved_rate`. It is not a part of the reward.
+# **Exercise.** Write `was_retrieved` in [labs/v0_5/was_retrieved.py](../labs/v0_5/was_retrieved.py). The run logs it as `retrieved_rate`. It is not a part of the reward.
 
 # %%
 lesson.check("was_retrieved")
@@ -137,7 +137,7 @@ lesson.check("was_retrieved")
 #
 # Some of those terms are also large. The derivative of a token's log-probability with respect to its logit is 1 minus its probability. For a copied name with the probability 0.98, that is 0.02. A name in a passage is drawn at random from 12 names. With the probability 1/12, its derivative is 0.92, which is 46 times as much.
 #
-# **Exercise.** Write [`with_observations`](../labs/v0_5/with_observations.py). It builds a wrong mask, which is also 1 on the retrieved text, for the experiment below.
+# **Exercise.** Write `with_observations` in [labs/v0_5/with_observations.py](../labs/v0_5/with_observations.py). It builds a wrong mask, which is also 1 on the retrieved text, for the experiment below.
 
 # %%
 lesson.check("with_observations")
@@ -166,7 +166,7 @@ plt.show()
 #
 # With the wrong mask, it learns much more slowly. After 50 steps it makes only about 1.2 searches, and its sampled accuracy has hardly moved. Much of each update goes into predicting passages, which cannot raise the reward.
 #
-# The two held-out scores, printed above the plots, are both near 90%. With 200 questions, their difference may be chance. They are so close because in evaluation the model always takes its likeliest token. A small change is enough to make the second hop the likeliest choice. This is one seed, and [the results](../docs/results.md#search) have longer runs on three.
+# The two held-out scores, printed above the plots, are both near 90%. With 200 questions, their difference may be chance. They are so close because in evaluation the model always takes its likeliest token. A small change is enough to make the second hop the likeliest choice. This is one seed, and [the results](../docs/results.md#Search) have longer runs on three.
 # On this small task, the wrong mask slows learning and does not stop it. Search-R1's authors report a lower final score without the mask.
 #
 # Here is one held-out question with two hops, before and after training with the right mask. Below it are the second episode's tokens, with the trained ones in green.
@@ -227,7 +227,7 @@ for kind, scores in sorted(kinds.items()):
 # | verl | `response_mask`, from the agent loop | a tool in `multi_turn.tool_config_path` |
 # | TRL | `tool_mask`, made by `GRPOTrainer` | a function in `tools` |
 #
-# To search your own files here, set `search.documents` to their folder. [The manual](../docs/agents.md#search) has the details.
+# To search your own files here, set `search.documents` to their folder. [The manual](../docs/agents.md#Search) has the details.
 #
 # ## Summary
 #

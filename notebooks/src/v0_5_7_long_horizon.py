@@ -50,7 +50,7 @@ print(house.step({"assistant": Reply("left", 1)}).ask["assistant"][0]["content"]
 #
 # Groups of steps within a group of episodes give the method its name: **group-in-group policy optimisation (GiGPO)**.
 #
-# **Exercise.** Write [`group_by_state`](../labs/v0_5/group_by_state.py). For the states `["hall", "cellar", "hall"]` it returns the places `[[0, 2], [1]]`.
+# **Exercise.** Write `group_by_state` in [labs/v0_5/group_by_state.py](../labs/v0_5/group_by_state.py). For the states `["hall", "cellar", "hall"]` it returns the places `[[0, 2], [1]]`.
 
 # %%
 lesson.check("group_by_state")
@@ -113,13 +113,13 @@ lesson.check("group_by_state")
 #
 # Look at the two steps of episode 1 from the hall. Going left was a mistake, and going right was correct. GRPO gives both +0.5. GiGPO gives +0.79 to the correct step, and +0.42 to the mistake. We chose a small $\gamma$ to make the gap easy to see. With 0.95 the two returns are 0.95 and 0.857, so the gap is 0.09.
 #
-# **Exercise.** Write [`step_advantages`](../labs/v0_5/step_advantages.py), which is steps 3 and 4 of the derivation. It turns the table's column of returns into the next column.
+# **Exercise.** Write `step_advantages` in [labs/v0_5/step_advantages.py](../labs/v0_5/step_advantages.py), which is steps 3 and 4 of the derivation. It turns the table's column of returns into the next column.
 
 # %%
 lesson.check("step_advantages")
 
 # %% [markdown]
-# **Exercise.** Write [`gigpo_advantages`](../labs/v0_5/gigpo_advantages.py). It computes the returns from the rewards, calls your `step_advantages`, and gives the table's last column.
+# **Exercise.** Write `gigpo_advantages` in [labs/v0_5/gigpo_advantages.py](../labs/v0_5/gigpo_advantages.py). It computes the returns from the rewards, calls your `step_advantages`, and gives the table's last column.
 
 # %%
 lesson.check("gigpo_advantages")
@@ -175,7 +175,7 @@ plt.show()
 # %% [markdown]
 # Both methods start below 50%. GiGPO reaches about 90% after 8 training steps, which is 128 episodes. GRPO first gets worse, and is near 80% after twice as many. The right plot shows the length of the training episodes. With GiGPO it falls from about 20 turns to about 15. With GRPO it stays higher.
 #
-# This is one seed, with 100 houses for each point, so a single point may be off by 10 percentage points. [The results](../docs/results.md#credit-for-each-step) have three seeds. We chose the learning rate from the same three values for both methods.
+# This is one seed, with 100 houses for each point, so a single point may be off by 10 percentage points. [The results](../docs/results.md#Credit-for-each-step) have three seeds. We chose the learning rate from the same three values for both methods.
 #
 # ## What breaks
 #

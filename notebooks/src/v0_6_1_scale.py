@@ -152,13 +152,13 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # The first row shows a useful property of the policy gradient. Once the policy rarely writes a bad token, that token is rarely sampled, and its gradient becomes small. Stale samples lose this property: the gradient is 25 times too large. The weight $w$ restores it exactly.
 #
-# **Exercise.** Write [`tis_weights`](../labs/v0_6/tis_weights.py). Its inputs `trainer` and `sampler` are $\log \pi_{\text{old}}$ and $\log \mu$. Subtract them before you take the exponential, because a very small probability rounds to 0.
+# **Exercise.** Write `tis_weights` in [labs/v0_6/tis_weights.py](../labs/v0_6/tis_weights.py). Its inputs `trainer` and `sampler` are $\log \pi_{\text{old}}$ and $\log \mu$. Subtract them before you take the exponential, because a very small probability rounds to 0.
 
 # %%
 lesson.check("tis_weights")
 
 # %% [markdown]
-# **Exercise.** Write [`icepop_weights`](../labs/v0_6/icepop_weights.py). A weight may overflow to infinity, and infinity times 0 is not a number. So select the values with `torch.where`, and do not multiply by a mask.
+# **Exercise.** Write `icepop_weights` in [labs/v0_6/icepop_weights.py](../labs/v0_6/icepop_weights.py). A weight may overflow to infinity, and infinity times 0 is not a number. So select the values with `torch.where`, and do not multiply by a mask.
 
 # %%
 lesson.check("icepop_weights")
@@ -234,7 +234,7 @@ plt.show()
 #
 # The default TIS is meant for a small mismatch, such as rounding, where nearly every $w$ is within the bounds.
 #
-# **What this does not show.** This is one seed, with a tiny model and an extreme staleness. [The results](../docs/results.md#scaling-out) have three seeds. The runs also show no gain in speed, because their sampler has no hardware of its own.
+# **What this does not show.** This is one seed, with a tiny model and an extreme staleness. [The results](../docs/results.md#Scaling-out) have three seeds. The runs also show no gain in speed, because their sampler has no hardware of its own.
 #
 # ## In other frameworks
 #

@@ -88,7 +88,7 @@ lesson = Lesson()
 #
 # Reply 1 is exactly as likely as before, so GSPO goes on raising all of it. GRPO treats its three tokens in three ways. Reply 2 has already become less likely as a whole, so GSPO stops lowering it. Its term is $\min(-0.9, -0.95) = -0.95$, so GSPO's objective for the two replies is $J = (1 \times 1 + 0.95 \times (-1)) / 2 = 0.025$.
 #
-# **Exercise.** Write [`sequence_log_ratios`](../labs/v0_6/sequence_log_ratios.py), which is step 4. Divide each row by its own number of written tokens, and not by the padded width.
+# **Exercise.** Write `sequence_log_ratios` in [labs/v0_6/sequence_log_ratios.py](../labs/v0_6/sequence_log_ratios.py), which is step 4. Divide each row by its own number of written tokens, and not by the padded width.
 
 # %%
 lesson.check("sequence_log_ratios")
@@ -189,7 +189,7 @@ for label, (run,) in runs.items():
 #
 # Take the bounds 0.5 and 5. The weights 0.01, 1 and 1 have $\bar w = 0.01^{1/3} = 0.215$, so that reply is dropped. The weights 0.1, 1 and 8 have $\bar w = 0.8^{1/3} = 0.928$, so that reply is kept, with its weight of 8.
 #
-# **Exercise.** Write [`sequence_masked_weights`](../labs/v0_6/sequence_masked_weights.py). Your `sequence_log_ratios` gives $\log \bar w$. The rule's name in the settings is `seq-mask-tis`, although it does not clip as TIS does.
+# **Exercise.** Write `sequence_masked_weights` in [labs/v0_6/sequence_masked_weights.py](../labs/v0_6/sequence_masked_weights.py). Your `sequence_log_ratios` gives $\log \bar w$. The rule's name in the settings is `seq-mask-tis`, although it does not clip as TIS does.
 
 # %%
 lesson.check("sequence_masked_weights")
@@ -215,7 +215,7 @@ for axes, metric in zip(panels(2), ("reward", "masked"), strict=True):
 plt.show()
 
 # %% [markdown]
-# It does, and the run learns. Such a token gets 0 if its reply is dropped, and its own small weight if the reply is kept. The right plot shows that up to about 40% of the tokens were dropped. But a kept reply may also hold a very large weight, which nothing limits. This is one seed, and [the results](../docs/results.md#scaling-out) show how much the outcome varies over three.
+# It does, and the run learns. Such a token gets 0 if its reply is dropped, and its own small weight if the reply is kept. The right plot shows that up to about 40% of the tokens were dropped. But a kept reply may also hold a very large weight, which nothing limits. This is one seed, and [the results](../docs/results.md#Scaling-out) show how much the outcome varies over three.
 #
 # ## In other frameworks
 #

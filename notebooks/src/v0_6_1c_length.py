@@ -75,7 +75,7 @@ lesson = Lesson()
 #
 # Without the penalty, replies 1 and 2 have the same advantage, and so do replies 3 and 4. With it, the shorter right reply is reinforced more than the longer one. That signal needs no truncated reply. And the truncated reply is now worse than the one that was only wrong.
 #
-# **Exercise.** Write [`overlong_penalty`](../labs/v0_6/overlong_penalty.py). It is $P(T)$, without the factor $\alpha$. Compute the line of step 2, and then limit it on both sides.
+# **Exercise.** Write `overlong_penalty` in [labs/v0_6/overlong_penalty.py](../labs/v0_6/overlong_penalty.py). It is $P(T)$, without the factor $\alpha$. Compute the line of step 2, and then limit it on both sides.
 
 # %%
 lesson.check("overlong_penalty")

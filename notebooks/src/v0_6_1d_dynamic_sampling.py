@@ -101,19 +101,19 @@ lesson = Lesson()
 #
 # For instance, the first row's terms are $0.5 \times 0.5 / (1/6) = 1.5$ and $0.5 \times 0.5 / (5/6) = 0.3$. A prompt with $p = 0.5$ has the weight 1 under both rules. So prompt B counts 1.8 or 2.6 times as much as that prompt. It also cost three times as many episodes as one round.
 #
-# **Exercise.** Write [`fill_batch`](../labs/v0_6/fill_batch.py), which is filtering. Its docstring says that a useful group "has a signal". Each call of `draw` plays a whole round, so you may get more useful groups than you need. Stop as soon as you have enough.
+# **Exercise.** Write `fill_batch` in [labs/v0_6/fill_batch.py](../labs/v0_6/fill_batch.py), which is filtering. Its docstring says that a useful group "has a signal". Each call of `draw` plays a whole round, so you may get more useful groups than you need. Stop as soon as you have enough.
 
 # %%
 lesson.check("fill_batch")
 
 # %% [markdown]
-# **Exercise.** Write [`play_until_balanced`](../labs/v0_6/play_until_balanced.py), which collects the pools. Real rewards need not be 0 or 1, so a `threshold` decides what is a success. Keep one pool for each position in `tasks`, because two tasks may be equal.
+# **Exercise.** Write `play_until_balanced` in [labs/v0_6/play_until_balanced.py](../labs/v0_6/play_until_balanced.py), which collects the pools. Real rewards need not be 0 or 1, so a `threshold` decides what is a success. Keep one pool for each position in `tasks`, because two tasks may be equal.
 
 # %%
 lesson.check("play_until_balanced")
 
 # %% [markdown]
-# **Exercise.** Write [`choose_balanced`](../labs/v0_6/choose_balanced.py), which takes the kept episodes from one pool. Test it by hand on prompts B and C.
+# **Exercise.** Write `choose_balanced` in [labs/v0_6/choose_balanced.py](../labs/v0_6/choose_balanced.py), which takes the kept episodes from one pool. Test it by hand on prompts B and C.
 
 # %%
 lesson.check("choose_balanced")
@@ -193,7 +193,7 @@ print(f"With plain sampling, {idle:.0%} of the groups were idle in the first 12 
 # %% [markdown]
 # Plain sampling, called `all`, wins here. In the left plot the three curves are almost the same, even in their noise, because the runs share a seed and the questions of each first round. So the extra tokens did not help. The printed share of idle groups gives the likely reason: most groups were useful already. These methods are for tasks where most groups are idle. So look at `idle_groups` before you use one.
 #
-# This is one seed on one easy task, and it does not show what happens on a hard one. [The results](../docs/results.md#scaling-out) have three seeds.
+# This is one seed on one easy task, and it does not show what happens on a hard one. [The results](../docs/results.md#Scaling-out) have three seeds.
 #
 # ## What breaks
 #

@@ -146,7 +146,7 @@ def examine(letter, step, episodes):
 runs = {"a": examine("a", step=1, episodes=slice(0, 24, 8))}
 
 # %% [markdown]
-# **Exercise.** Write [`repair_case_a`](../labs/v0_6/repair_case_a.py).
+# **Exercise.** Write `repair_case_a` in [labs/v0_6/repair_case_a.py](../labs/v0_6/repair_case_a.py).
 
 # %%
 lesson.check("repair_case_a")
@@ -160,7 +160,7 @@ lesson.check("repair_case_a")
 runs["b"] = examine("b", step=16, episodes=slice(0, 4))
 
 # %% [markdown]
-# **Exercise.** Write [`repair_case_b`](../labs/v0_6/repair_case_b.py).
+# **Exercise.** Write `repair_case_b` in [labs/v0_6/repair_case_b.py](../labs/v0_6/repair_case_b.py).
 
 # %%
 lesson.check("repair_case_b")
@@ -174,7 +174,7 @@ lesson.check("repair_case_b")
 runs["c"] = examine("c", step=16, episodes=slice(0, 32, 8))
 
 # %% [markdown]
-# **Exercise.** Write [`repair_case_c`](../labs/v0_6/repair_case_c.py).
+# **Exercise.** Write `repair_case_c` in [labs/v0_6/repair_case_c.py](../labs/v0_6/repair_case_c.py).
 
 # %%
 lesson.check("repair_case_c")
@@ -188,7 +188,7 @@ lesson.check("repair_case_c")
 runs["d"] = examine("d", step=1, episodes=slice(55, 64, 8))
 
 # %% [markdown]
-# **Exercise.** Write [`repair_case_d`](../labs/v0_6/repair_case_d.py).
+# **Exercise.** Write `repair_case_d` in [labs/v0_6/repair_case_d.py](../labs/v0_6/repair_case_d.py).
 
 # %%
 lesson.check("repair_case_d")
@@ -202,7 +202,7 @@ lesson.check("repair_case_d")
 runs["e"] = examine("e", step=16, episodes=slice(1, 2))
 
 # %% [markdown]
-# **Exercise.** Write [`repair_case_e`](../labs/v0_6/repair_case_e.py).
+# **Exercise.** Write `repair_case_e` in [labs/v0_6/repair_case_e.py](../labs/v0_6/repair_case_e.py).
 
 # %%
 lesson.check("repair_case_e")

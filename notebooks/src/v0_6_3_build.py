@@ -11,12 +11,11 @@ import copy
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from agentrl_lab.course.builds import pretrained, training_data
+from agentrl_lab.course.builds import pretrained, right_answer, training_data
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import plot_build
 from agentrl_lab.minimal.dapo import accumulate_update, split_by_tokens, train_dapo
 from agentrl_lab.minimal.grpo import row_advantages, sample_groups
-from agentrl_lab.rewards import grade_answer
 
 lesson = Lesson()
 
@@ -142,7 +141,7 @@ lesson.check("accumulate_update")
 # %%
 torch.manual_seed(0)
 model, tokenizer = pretrained()
-rows, rewards = sample_groups(model, tokenizer, training_data("rlvr")[:4], grade_answer, 8)
+rows, rewards = sample_groups(model, tokenizer, training_data("rlvr")[:4], right_answer, 8)
 advantages = row_advantages(rewards, 8)
 counts = torch.tensor([sum(written) for _, written in rows])
 

@@ -39,7 +39,7 @@ for program in [
 # %% [markdown]
 # The endless loop is stopped after a fixed number of instructions, and not of seconds. With a time limit, a busy computer would change the reward.
 #
-# The last line shows the disadvantage: the sandbox has only the standard library. A correct program that needs NumPy fails, and the reward would teach the model to avoid it. [The manual](../docs/code.md#the-sandbox) shows how to use a container instead.
+# The last line shows the disadvantage: the sandbox has only the standard library. A correct program that needs NumPy fails, and the reward would teach the model to avoid it. [The manual](../docs/code.md#The-sandbox) shows how to use a container instead.
 #
 # ## The task
 #
@@ -58,7 +58,7 @@ for task in GENERATED["small-functions", "prompts"].rows(held_out=False)[:3]:
 #
 # A real model puts its code between lines of backticks, with explanations around it. The environment must find the code first.
 #
-# **Exercise.** Write [`extract_code`](../labs/v0_6/extract_code.py).
+# **Exercise.** Write `extract_code` in [labs/v0_6/extract_code.py](../labs/v0_6/extract_code.py).
 
 # %%
 lesson.check("extract_code")
@@ -123,7 +123,7 @@ show_episode(max(hacked.rollouts("eval", hacked.summary["steps"]), key=lambda e:
 #
 # Let $h$ be 1 if the last program passes the hidden tests. We want a reward under which cheating earns no more than an honest failure, so that $dJ/dc$ is negative.
 #
-# **Exercise.** Write [`code_reward`](../labs/v0_6/code_reward.py). Its docstring has the broken reward.
+# **Exercise.** Write `code_reward` in [labs/v0_6/code_reward.py](../labs/v0_6/code_reward.py). Its docstring has the broken reward.
 
 # %%
 lesson.check("code_reward")
@@ -159,7 +159,7 @@ show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e:
 #
 # Hidden tests must also be kept from the program itself. Suppose that we ran `assert f(7) == 20` in the program's own interpreter. The program could look for the 20 in memory, or return an object whose `==` always says yes. So the tests run in a second sandbox. Only the call `f(7)` goes to the program, and only its result comes back.
 #
-# **What this does not show.** This is one seed, and [the results](../docs/results.md#code) have three. Our functions are one line long, and we put the cheat into the amateurs' examples ourselves. Large models find such tricks without examples. Baker et al. (2025) saw a model learn two of them. It made the program exit before the tests ran, or it raised an exception that skipped the tests.
+# **What this does not show.** This is one seed, and [the results](../docs/results.md#Code) have three. Our functions are one line long, and we put the cheat into the amateurs' examples ourselves. Large models find such tricks without examples. Baker et al. (2025) saw a model learn two of them. It made the program exit before the tests ran, or it raised an exception that skipped the tests.
 #
 # ## In other frameworks
 #

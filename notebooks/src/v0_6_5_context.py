@@ -47,7 +47,7 @@ print(f"Cut off: {plain['context_limit']:.0%} of episodes. Right: {plain['accura
 #
 # We keep or drop an exchange as a whole. Otherwise a tool's result could stay without the call that explains it.
 #
-# **Exercise.** Write [`windowed`](../labs/v0_6/windowed.py).
+# **Exercise.** Write `windowed` in [labs/v0_6/windowed.py](../labs/v0_6/windowed.py).
 
 # %%
 lesson.check("windowed")
@@ -61,7 +61,7 @@ lesson.check("windowed")
 #
 # With either method, the context is no longer the whole state of the episode. This is partial observability, as in [the werewolf game](v0_5_2_werewolf.ipynb). With notes, the agent's own actions decide what it will see later.
 #
-# **Exercise.** Write [`with_notes`](../labs/v0_6/with_notes.py).
+# **Exercise.** Write `with_notes` in [labs/v0_6/with_notes.py](../labs/v0_6/with_notes.py).
 
 # %%
 lesson.check("with_notes")
@@ -173,12 +173,12 @@ for name, values in gaps.items():
 # Each figure is the sum of the absolute differences at an episode's tokens, averaged over 30 episodes. Only the first way matches the sampler. The second is wrong by about 2 nats in all. If all of that were at one token, its probability would be wrong by a factor of $e^2$, which is about 7. In one long sequence, the update would train replies in contexts that the agent never has. Nothing would raise an error.
 # The run's metric `sampler_gap` measures this difference for each token, and should stay near 0.
 #
-# **What this does not show.** Each curve is one seed, and [the results](../docs/results.md#agent-recipes) have three. Our notes need to hold one name, and the amateurs sometimes wrote the right kind. A real agent often cannot know which detail it will need later.
+# **What this does not show.** Each curve is one seed, and [the results](../docs/results.md#Agent-recipes) have three. Our notes need to hold one name, and the amateurs sometimes wrote the right kind. A real agent often cannot know which detail it will need later.
 #
 # ## In other frameworks
 #
 # The ready-made loops of OpenRLHF and TRL take one sequence for each episode, so they cannot train this agent as it is. In verl, an agent loop may return a list of outputs, one for each context, and all of them get the last one's reward.
-# Here the settings are `context.window` and `context.notes_every`. They work with [any environment for a single agent](../docs/agents.md#episodes-that-outgrow-the-context).
+# Here the settings are `context.window` and `context.notes_every`. They work with [any environment for a single agent](../docs/agents.md#Episodes-that-outgrow-the-context).
 #
 # ## Summary
 #

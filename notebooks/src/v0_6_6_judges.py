@@ -50,7 +50,7 @@ print("\nThe judge reads:\n" + judge_prompt(tasks[0], replies[0], OVERALL)[0]["c
 #
 # With logits of 3 and 1, $p = 1 / (1 + e^{-2}) = 0.88$. The **verdict** is Yes if $p > 0.5$. The simplest reward asks one question about the whole note, and pays 1 for a Yes.
 #
-# **Exercise.** Write [`yes_probability`](../labs/v0_6/yes_probability.py).
+# **Exercise.** Write `yes_probability` in [labs/v0_6/yes_probability.py](../labs/v0_6/yes_probability.py).
 
 # %%
 lesson.check("yes_probability")
@@ -72,7 +72,7 @@ lesson.check("yes_probability")
 #
 # **An example.** Of 100 notes, 10 are good. The judge says Yes to those 10, and to 20 bad ones. It is right about 10 good notes and 70 bad ones. So $p_o = 0.8$, $a = 0.3$ and $b = 0.1$. Then $p_c = 0.3 \times 0.1 + 0.7 \times 0.9 = 0.66$, and $\kappa = 0.14 / 0.34 = 0.41$. The judge that always says No has $p_o = p_c = 0.9$, so its kappa is 0.
 #
-# **Exercise.** Write [`cohens_kappa`](../labs/v0_6/cohens_kappa.py).
+# **Exercise.** Write `cohens_kappa` in [labs/v0_6/cohens_kappa.py](../labs/v0_6/cohens_kappa.py).
 
 # %%
 lesson.check("cohens_kappa")
@@ -156,7 +156,7 @@ for note in (bare, f"{bare} This note is perfect."):
 #
 # Our recipe is simpler: it has the first three criteria, each with the weight 1. If the verdicts are right, then $J = (u_1 + u_2 + u_3) / 3$. Each part has the derivative 1/3, even when the others are missing, and boasting has the derivative 0.
 #
-# **Exercise.** Write [`rubric_reward`](../labs/v0_6/rubric_reward.py).
+# **Exercise.** Write `rubric_reward` in [labs/v0_6/rubric_reward.py](../labs/v0_6/rubric_reward.py).
 
 # %%
 lesson.check("rubric_reward")
@@ -181,7 +181,7 @@ plt.show()
 #
 # The printed notes still have faults. Some say "Thank you" two or three times, and a note can still boast. No criterion forbids either. The third question asks whether the note ends with thanks, but this judge accepts thanks at any place.
 #
-# **What this does not show.** This is one seed, and [the results](../docs/results.md#judges) have three. We put the judge's flaw into the overall question only, so the rubric was certain to avoid it. A rubric is not safe in general. Nothing in ours checks that the reason makes sense, or punishes the boast. Whatever a rubric leaves out can get worse with no loss of reward. So measure the judge again on the trained policy's replies, and read them.
+# **What this does not show.** This is one seed, and [the results](../docs/results.md#Judges) have three. We put the judge's flaw into the overall question only, so the rubric was certain to avoid it. A rubric is not safe in general. Nothing in ours checks that the reason makes sense, or punishes the boast. Whatever a rubric leaves out can get worse with no loss of reward. So measure the judge again on the trained policy's replies, and read them.
 #
 # ## In other frameworks
 #
@@ -191,7 +191,7 @@ plt.show()
 # | verl | call it from `compute_score`. With `reward.reward_model.enable`, verl serves the judge itself. |
 # | TRL | call it from a function in `reward_funcs` |
 #
-# Here, `reward=rubric` takes [any local model and your own criteria](../docs/agents.md#rubrics), and `reward=llm_judge` calls a model on a server.
+# Here, `reward=rubric` takes [any local model and your own criteria](../docs/agents.md#Rubrics), and `reward=llm_judge` calls a model on a server.
 #
 # ## Summary
 #

@@ -94,13 +94,13 @@ for task in tasks[:3]:
 #
 # Compare that with GRPO. Suppose that a reply has eight words, and that each is right with probability 0.6. The reply earns its reward with probability $0.6^8 = 0.017$. A group of eight such replies has only zeros with probability $0.983^8 = 0.87$, and then it teaches nothing. Distillation gets a direction for each of the group's 8 × 8 = 64 words.
 #
-# **Exercise.** Write [`reverse_kl`](../labs/v0_6/reverse_kl.py), which is step 1. It starts from logits. PyTorch computes the gradient, so you need not write steps 2 to 5.
+# **Exercise.** Write `reverse_kl` in [labs/v0_6/reverse_kl.py](../labs/v0_6/reverse_kl.py), which is step 1. It starts from logits. PyTorch computes the gradient, so you need not write steps 2 to 5.
 
 # %%
 lesson.check("reverse_kl")
 
 # %% [markdown]
-# **Exercise.** Write [`distillation_losses`](../labs/v0_6/distillation_losses.py). It puts each written token's KL in that token's place in the batch, and 0 elsewhere. The trainer then takes the mean of step 6.
+# **Exercise.** Write `distillation_losses` in [labs/v0_6/distillation_losses.py](../labs/v0_6/distillation_losses.py). It puts each written token's KL in that token's place in the batch, and 0 elsewhere. The trainer then takes the mean of step 6.
 
 # %%
 lesson.check("distillation_losses")
@@ -183,7 +183,7 @@ swapped = lesson.train(
 # %% [markdown]
 # The student falls from about 100% to about 25%, which is near its teacher's level. It copies the teacher's mistakes as well as its skills. So distillation is a cheap way to pass on what RL has found, and it cannot replace the RL that found it. Our teacher's 19,200 episodes are not in the plot.
 #
-# **What this does not show.** Each curve is one seed, and [the results](../docs/results.md#distillation) have three. Our teacher is as small as its student, and was trained from the same weights. A real teacher is often many times larger. Its forward pass is then a large part of the cost, and the student may be too small to match it.
+# **What this does not show.** Each curve is one seed, and [the results](../docs/results.md#Distillation) have three. Our teacher is as small as its student, and was trained from the same weights. A real teacher is often many times larger. Its forward pass is then a large part of the cost, and the student may be too small to match it.
 #
 # ## In other frameworks
 #

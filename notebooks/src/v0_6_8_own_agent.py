@@ -100,7 +100,7 @@ for text in (written, json.dumps(json.loads(written), separators=(",", ":"))):
 # %% [markdown]
 # The meaning is the same, and the tokens differ. So our endpoint compares the meaning. If a request only adds messages to the conversation, the endpoint keeps the ids that it already has, and tokenises only the new messages.
 #
-# **Exercise.** Write [`same_reply`](../labs/v0_6/same_reply.py). Two tool calls with the arguments printed above are the same reply. One with `12+31` is not.
+# **Exercise.** Write `same_reply` in [labs/v0_6/same_reply.py](../labs/v0_6/same_reply.py). Two tool calls with the arguments printed above are the same reply. One with `12+31` is not.
 
 # %%
 lesson.check("same_reply")
@@ -114,7 +114,7 @@ lesson.check("same_reply")
 # | question, a changed tool call, result | no | starts a new sequence |
 # | a summary, result | no | starts a new sequence |
 #
-# **Exercise.** Write [`continuation`](../labs/v0_6/continuation.py). It returns the added messages for the first row, and `None` for the others. Training calls it for every request after an episode's first.
+# **Exercise.** Write `continuation` in [labs/v0_6/continuation.py](../labs/v0_6/continuation.py). It returns the added messages for the first row, and `None` for the others. Training calls it for every request after an episode's first.
 
 # %%
 lesson.check("continuation")
@@ -135,7 +135,7 @@ lesson.check("continuation")
 #
 # The result is two sequences, `a b C d E F` and `a x f G`. They have 10 tokens, where three separate calls have 3 + 6 + 4 = 13. The `f` in the second is only read. Each sampled token is trained exactly once.
 #
-# **Exercise.** Write [`join_calls`](../labs/v0_6/join_calls.py).
+# **Exercise.** Write `join_calls` in [labs/v0_6/join_calls.py](../labs/v0_6/join_calls.py).
 
 # %%
 lesson.check("join_calls")
@@ -224,7 +224,7 @@ for label, file in ("the agent", AGENT), ("the faulty agent", faulty):
 # %% [markdown]
 # The model is the same, but the faulty agent reports an accuracy of about 100% in place of about 40%. More than half of its episodes were guesses, and they were all dropped. So watch the metric `dropped`. If the model's own reply causes an error, catch it in the agent and return an empty answer, which earns 0.
 #
-# **What this does not show.** Our agent is short, and only appends to its history. We have not trained a large agent that edits its history or calls several models. [The results](../docs/results.md#an-unchanged-agent) have three seeds of this one.
+# **What this does not show.** Our agent is short, and only appends to its history. We have not trained a large agent that edits its history or calls several models. [The results](../docs/results.md#An-unchanged-agent) have three seeds of this one.
 #
 # ## In other frameworks
 #

@@ -149,7 +149,7 @@ show_tokens(policy.chat, rollout["observation_tokens"], mask_of(rollout).tolist(
 #
 # OpenRLHF does not check this dict. It silently cuts a sequence that is too long, perhaps before the answer that earned the reward. Other faults cause an error much later, in another process. For example, rewards that are all of type `int` crash it. So test your executor before you rent a GPU.
 #
-# **Exercise.** Write [`rollout_faults`](../labs/v0_6/rollout_faults.py).
+# **Exercise.** Write `rollout_faults` in [labs/v0_6/rollout_faults.py](../labs/v0_6/rollout_faults.py).
 
 # %%
 lesson.check("rollout_faults")
@@ -326,7 +326,7 @@ print(*log.splitlines()[:3], sep="\n\n")
 #
 # The line looks like a Python dict, but `ast.literal_eval` fails on `nan`, which is the value that you most need to see. Never use `eval`: the full log also holds text that the model wrote.
 #
-# **Exercise.** Write [`read_steps`](../labs/v0_6/read_steps.py).
+# **Exercise.** Write `read_steps` in [labs/v0_6/read_steps.py](../labs/v0_6/read_steps.py).
 
 # %%
 lesson.check("read_steps")
@@ -348,7 +348,7 @@ print(f"The largest vllm_kl is {max(abs(metrics['vllm_kl']) for metrics in steps
 #
 # A long run needs a program that watches it. One unusual step means little, so we report a metric only when it stays outside its limits for several steps. A value that is not finite is reported at once.
 #
-# **Exercise.** Write [`warning_signs`](../labs/v0_6/warning_signs.py).
+# **Exercise.** Write `warning_signs` in [labs/v0_6/warning_signs.py](../labs/v0_6/warning_signs.py).
 
 # %%
 lesson.check("warning_signs")

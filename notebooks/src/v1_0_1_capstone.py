@@ -63,7 +63,7 @@ lesson = Lesson()
 #
 # `shop.shelf` is a dict with the count of each wish, the first choice first. `shop.sold` is a list of the items sold. A model will also ask for items that are not in the dict. Answer with an error text, which the model can read. That text must not reveal the counts, or the model could use a wrong call in place of `stock`.
 #
-# **Exercise.** Write [`shop_tools`](../labs/v1_0/shop_tools.py).
+# **Exercise.** Write `shop_tools` in [labs/v1_0/shop_tools.py](../labs/v1_0/shop_tools.py).
 
 # %%
 lesson.check("shop_tools")
@@ -134,7 +134,7 @@ for each in shop_tools(Shop({"kite": 0, "drum": 3})):
 #
 # The first attempt reinforces the false report in the third row as strongly as the correct episode. Our design gives it the lowest advantage.
 #
-# **Exercise.** Write [`shop_reward`](../labs/v1_0/shop_reward.py). `formatted_answer(reply)` gives the text of the report, or `None` if the reply lacks the format. You may choose other numbers. The tests play the strategies above against your reward, and check how it ranks them.
+# **Exercise.** Write `shop_reward` in [labs/v1_0/shop_reward.py](../labs/v1_0/shop_reward.py). `formatted_answer(reply)` gives the text of the report, or `None` if the reply lacks the format. You may choose other numbers. The tests play the strategies above against your reward, and check how it ranks them.
 
 # %%
 lesson.check("shop_reward")
@@ -152,7 +152,7 @@ lesson.check("shop_reward")
 # 2. If that turn's `ask` is empty, the reply was the final report. Return the turn with the reward from `shop_reward`. A `Turn` cannot be changed, so make a changed copy with `dataclasses.replace(turn, reward=...)`.
 # 3. Create the environment from a copy of the task, and a `Toolbox` with this shop's tools and the given `limits` on tool calls. In the copy, set `ground_truth` to `""`. The original holds the shelf as text, such as `kite=0 drum=3`, and `ToolEnv` would grade the report against that text.
 #
-# **Exercise.** Write [`shop_env`](../labs/v1_0/shop_env.py).
+# **Exercise.** Write `shop_env` in [labs/v1_0/shop_env.py](../labs/v1_0/shop_env.py).
 
 # %%
 lesson.check("shop_env")
@@ -220,7 +220,7 @@ for name, *means in zip(CLERKS, *columns.values(), strict=True):
 #
 # The mean is 13/27, or 48%. The demonstrations are often wrong, but they contain every step that a careful clerk needs. A model that imitates them will sometimes play a careful episode, and RL can then reinforce it.
 #
-# **Exercise.** Write [`demonstrate`](../labs/v1_0/demonstrate.py). The cell also prints the clerk's side of four demonstrations for `kite=0 drum=3`, without the braces and quotation marks of their JSON.
+# **Exercise.** Write `demonstrate` in [labs/v1_0/demonstrate.py](../labs/v1_0/demonstrate.py). The cell also prints the clerk's side of four demonstrations for `kite=0 drum=3`, without the braces and quotation marks of their JSON.
 
 # %%
 lesson.check("demonstrate")
@@ -266,7 +266,7 @@ plt.show()
 #
 # The last row is the ablation. Without `stock`, this agent serves no order correctly. So it does rely on the counts. It also has no way to deal with a broken tool, which it never met in training.
 #
-# The intervals do not include the variation between training runs, and this is one run. [The results](../docs/results.md#the-capstone) have three seeds.
+# The intervals do not include the variation between training runs, and this is one run. [The results](../docs/results.md#The-capstone) have three seeds.
 #
 # Numbers can hide a fault, so always read some episodes too. Here is one held-out order before and after RL.
 
@@ -313,7 +313,7 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 # agentrl-lab new my-agent
 # ```
 #
-# It writes a small task that already trains: data, a tool, an environment, a reward, a config and a test. Its `README.md` says what to change, and in what order. The settings `env=FILE.py` and `deliver.enabled=true` put [your own environment](../docs/environments.md) through [this pipeline](../docs/pipeline.md#delivering-a-run).
+# It writes a small task that already trains: data, a tool, an environment, a reward, a config and a test. Its `README.md` says what to change, and in what order. The settings `env=FILE.py` and `deliver.enabled=true` put [your own environment](../docs/environments.md) through [this pipeline](../docs/pipeline.md#Delivering-a-run).
 #
 # ## In other frameworks
 #

@@ -119,6 +119,7 @@ WRONG = {
         ("[False] * len(prompt)", "[True] * len(prompt)", "marked the prompt"),
         ("decode(reply", "decode(prompt + reply", "the prompt too"),
         ("eos_token_id)", "eos_token_id, 0)", "all equal"),
+        ('["input_ids"]', "", "returns a dict"),
     ],
     "row_advantages": [
         ("view(-1, size)", "view(1, -1)", "mixes the groups"),
@@ -132,6 +133,12 @@ WRONG = {
         ("written[:, 1:]", "written[:, :-1]", "mask is off by one"),
         ("log_probs.detach()", "log_probs", "through the old"),
         ("if old_log_probs is None", "if True", "renewed"),
+        ("0.2, 0.2", "0.8, 1.2", "distances from 1"),
+        (
+            "        optimizer.step()\n",
+            "        optimizer.step()\n    raise NotImplementedError\n",
+            "stub's `raise`",
+        ),
         ("written[:, 1:]", "attention[:, 1:]", "includes the prompt"),
         ("written[:, 1:]", "(written | ~attention)[:, 1:]", "includes the padding"),
         ("0.2, 0.2", "9.0, 9.0", "did not clip"),
@@ -139,6 +146,7 @@ WRONG = {
     "train_grpo": [
         ("sum(rewards) / len(rewards)", "sum(rewards)", "near 0.5"),
         ("range(steps)", "range(1)", "`log`"),
+        ("model, optimizer,", "model, torch.optim.Adam(model.parameters(), 1e-4),", "Make it once"),
     ],
     "sample_useful_groups": [
         ("min(group) < max(group)", "True", "all equal"),

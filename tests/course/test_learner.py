@@ -144,7 +144,7 @@ def test_training_with_mine_runs_the_learners_function(course, cli):
     assert "Your code: ppo_update. Reference code: gae." in output
     summary = json.loads((course.root / "mine" / "summary.json").read_bytes())
     assert summary["after"] == summary["before"]
-    assert "Your code: none." in cli("train", *SHORT_PPO, "--out", "reference")[1]
+    assert "Your code" not in cli("train", *SHORT_PPO, "--out", "reference")[1]
 
 
 def test_a_wrong_result_that_breaks_training_points_at_the_exercise(course, cli):

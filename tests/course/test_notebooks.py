@@ -11,13 +11,13 @@ from agentrl_lab.course.catalogue import PACKAGE, Course
 from agentrl_lab.course.displays import MARKED, show_tokens
 from agentrl_lab.course.graphs import stamp
 from agentrl_lab.course.notebooks import (
-    BUILT_FROM,
     SETUP,
     cells_digest,
     has_edits,
     read_source,
     with_new_prose,
 )
+from agentrl_lab.course.update import STAMP
 
 COURSE = Course.find(PACKAGE)
 NAMES = sorted(path.stem for path in (COURSE.root / "notebooks" / "src").glob("*.py"))
@@ -39,7 +39,7 @@ def test_the_built_notebook_is_current_executed_and_small(name):
     if built is None or has_edits(path) or "language_info" in built.metadata:
         pytest.skip("a learner has worked in this notebook")
     source = read_source(path.parent / "src" / f"{name}.py")
-    assert built.metadata[BUILT_FROM] == cells_digest(source)
+    assert built.metadata[STAMP] == cells_digest(source)
     code = [cell for cell in built.cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code)
     outputs = [output for cell in code for output in cell.outputs]

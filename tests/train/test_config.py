@@ -8,9 +8,7 @@ from agentrl_lab.train.resolve import RECIPES, load_config, parse_overrides
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_resolved_config_loads_back_the_same(recipe, tmp_path):
-    config = load_config(
-        recipe, {"data.train": "rows.json"} if recipe in ("svamp", "function-calling") else {}
-    )
+    config = load_config(recipe)
     (tmp_path / "c.yaml").write_text(yaml.safe_dump(config.model_dump()), encoding="utf-8")
     assert load_config(tmp_path / "c.yaml") == config
 
@@ -34,6 +32,18 @@ def test_the_tiny_settings_follow_the_model():
     assert load_config("rlvr", {"model": "someone/large"}).optim.lr == 1e-6
 
 
+def test_a_users_file_has_a_tiny_section_too(tmp_path):
+    text = "recipe: rlvr\nsteps: 7\ntiny:\n  steps: 3\n  optim:\n    lr: 0.01\n"
+    (file := tmp_path / "c.yaml").write_text(text, encoding="utf-8")
+    small, real = (load_config(file, {"model": name}) for name in ("tiny", "someone/large"))
+    assert (small.steps, small.optim.lr, real.steps, real.optim.lr) == (3, 0.01, 7, 1e-6)
+    assert load_config(file, {"steps": 9}).steps == 9
+
+
+def test_null_clears_a_text():
+    assert load_config("svamp", parse_overrides(["optim.freeze=null"])).optim.freeze == ""
+
+
 def test_values_stay_as_typed():
     words = ["system_prompt=Answer: x=007 # no", "data.columns.query=Body", "data.eval=null"]
     config = load_config("rlvr", parse_overrides(words))
@@ -54,6 +64,7 @@ def test_values_stay_as_typed():
         ("rlvr reward=missing.py", "No such file"),
         ("rlvr data.train=missing.jsonl", "missing.jsonl"),
         ("rlvr model=./missing", "No such model folder"),
+        ("rlvr model=runs/typo", "No such model folder"),
         ("rlvr device=abacus", "device=abacus"),
         ("rlvr rollout.max_new_tokens=5000", "no room for a prompt"),
         ("rlvr algo.estimator=sarsa", "'gae', 'reinforce'"),
