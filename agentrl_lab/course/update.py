@@ -112,7 +112,9 @@ def write(root: Path, files: Files) -> None:
 def describe(mine: Files, written: Files, backup: Path) -> list[str]:
     lines = ["The course is up to date."]
     if mine:
-        lines.append(f"Your work is kept in {len(mine)} files that the update changed too.")
+        lines.append(
+            f"Files that both you and the update changed: {len(mine)}. Your work in them is kept."
+        )
         lines.append(f"{backup} has them as they were.")
     beside = (name for name in written if name not in mine and ".mine-" in name)
     return lines + [f"Your version could not be merged, and is now {name}" for name in beside]

@@ -44,7 +44,7 @@ def test_a_local_copy_of_a_large_model_gets_its_settings(tmp_path):
         ("rlvr", {"lora.rank": 8, "model": "Qwen/Qwen3-4B"}, 5e-5),
         ("rlvr", {"lora.rank": 8, "optim.lr": 1e-6}, 1e-6),
         ("sft", {"lora.rank": 8, "model": "Qwen/Qwen3-4B"}, 5e-4),
-        ("function-calling", {"data.train": "a.jsonl"}, 5e-5),
+        ("function-calling", {"data.train": "a.jsonl"}, 1e-5),
         ("function-calling", {"data.train": "a.jsonl", "lora.rank": 0}, 1e-6),
     ],
 )

@@ -42,4 +42,4 @@ def test_a_watched_row_is_not_trained_on_by_another_source(tmp_path, no_charts):
 
 def test_something_must_be_trained_on(tmp_path):
     with pytest.raises(UserError, match=r"data\.train is needed"):
-        train("svamp", {"model": "tiny", "sources.sums.eval": "sums"}, out=tmp_path)
+        train("rlvr", {"data.train": "", "sources.sums.eval": "sums"}, out=tmp_path)

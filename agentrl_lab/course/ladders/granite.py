@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentrl_lab.course.ladders.ladder import Ladder
+from agentrl_lab.course.ladders.ladder import UNMEASURED, Ladder
 from agentrl_lab.envs.single_turn import labelled_reply
 from agentrl_lab.rl.config import WARM_START
 from agentrl_lab.runs import Run
@@ -48,9 +48,9 @@ def wiki_search(folder: Path) -> Row:
 def _climb(ladder: Ladder, prompts: Sequence[str], plain_rows: Row) -> Run:
     start = ladder.test_starts(MODEL)
     ladder.test("best prompt", MODEL, ladder.best_prompt(MODEL, prompts, 48, plain_rows), start)
-    run = ladder.train("run", {})
-    ladder.keep_curves(WARM_START, Run(run.path / WARM_START))
-    ladder.add("SFT", run.rollouts("eval", 0), ladder.better(start, "best prompt"))
-    ladder.add("SFT, sampled", run.rollouts("start", 0))
-    ladder.add("SFT and RL", run.result_episodes(), ladder.better("SFT", "SFT, sampled"))
+    run = ladder.train("run", UNMEASURED)
+    ladder.keep_curves(WARM_START, taught := Run(run.path / WARM_START))
+    ladder.test("SFT", taught.path, {}, ladder.better(start, "best prompt"))
+    ladder.test("SFT, sampled", taught.path, {"eval.temperature": 1.0})
+    ladder.test("SFT and RL", run.path, {}, ladder.better("SFT", "SFT, sampled"))
     return run

@@ -76,25 +76,16 @@ class Ladder:
     ) -> None:
         """Add a rung, measured on the held-out tasks."""
         run = self.measure(re.sub(r"\W+", "-", name), model, keys)
-        self.add(name, run.result_episodes(), below, transcripts)
+        tasks = sorted(task_outcomes(run.result_episodes()), key=lambda each: each.task.source)
+        scores = {key: [round(task.mean(key), 3) for task in tasks] for key in self.scores}
+        shown = [_transcript(task.episodes[0]) for task in tasks[:transcripts]]
+        self.rungs[name] = {"below": below, "scores": scores, "transcripts": shown}
 
     def test_starts(self, model: str) -> str:
         """Add the greedy and the sampled start, and name the better."""
         self.test("untrained", model, {})
         self.test("untrained, sampled", model, {"eval.temperature": 1.0})
         return self.better("untrained", "untrained, sampled")
-
-    def add(
-        self,
-        name: str,
-        episodes: Sequence[Row],
-        below: str | None = None,
-        transcripts: int = TRANSCRIPTS,
-    ) -> None:
-        tasks = sorted(task_outcomes(episodes), key=lambda each: each.task.source)
-        scores = {key: [round(task.mean(key), 3) for task in tasks] for key in self.scores}
-        shown = [_transcript(task.episodes[0]) for task in tasks[:transcripts]]
-        self.rungs[name] = {"below": below, "scores": scores, "transcripts": shown}
 
     def better(self, *names: str) -> str:
         return max(names, key=lambda name: fmean(self.rungs[name]["scores"][self.scores[0]]))

@@ -1,7 +1,7 @@
 # Turn requests into calls. Each row of data.train has a `query`, its `tools` and the right `calls`.
 trainer: rl
 model: ibm-granite/granite-4.0-350m
-steps: 12
+steps: 10
 data:
   train: snips-menus
 reward: calls
@@ -14,14 +14,16 @@ warm_start:
   batch_size: 24
   lr: 7.0e-4
 rollout:
-  prompts: 8
-  samples: 6
-  temperature: 1.2
+  prompts: 16
+  samples: 4
   max_new_tokens: 192
 algo:
   estimator: dr_grpo
 optim:
-  lr: 5.0e-5
+  # At 5e-5, each step fits its few requests, and undoes conventions that SFT had taught.
+  lr: 1.0e-5
+  warmup: 2
+  schedule: linear
   micro_batch_tokens: 2048
 eval:
   limit: 200
