@@ -1,0 +1,48 @@
+"""The claims of docs/real-agents.md."""
+
+import json
+import os
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from agentrl_lab.course.ladders import babyai, granite
+from agentrl_lab.course.ladders.ladder import describe, gain
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(os.environ.get("AGENTRL_LAB_RESULTS", tmp_path))
+
+
+def accuracy(results, rung):
+    return fmean(results["rungs"][rung]["scores"]["accuracy"])
+
+
+@pytest.mark.parametrize("task", ["babyai", "function-calling"])
+def test_the_page_shows_the_stored_results(task):
+    results = json.loads((DOCS / "ladders" / f"{task}.json").read_bytes())
+    assert describe(results) in (DOCS / "real-agents.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_smollm_learns_to_walk(folder):
+    print(describe(results := babyai.study(folder / "babyai")))
+    for seed in babyai.SEEDS:
+        assert accuracy(results, f"RL, seed {seed}") >= 0.9
+        assert results["runs"][f"rl-{seed}"]["minutes"] < 20
+    assert max(accuracy(results, rung) for rung in ("blind", "best prompt")) < 0.5
+    change, margin = gain(
+        results, "GoToLocal, curriculum", "GoToLocal, RL in small rooms", "accuracy"
+    )
+    assert change > margin
+
+
+@pytest.mark.slow
+def test_granite_learns_snips(folder, public, monkeypatch):
+    monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("snips").parent))
+    print(describe(results := granite.function_calling(folder / "function-calling")))
+    assert accuracy(results, "SFT and RL") >= 0.65 > 2 * accuracy(results, "best prompt")
