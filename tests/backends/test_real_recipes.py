@@ -5,10 +5,9 @@ import pytest
 from agentrl_lab.data.downloads import FOLDER
 
 pytestmark = pytest.mark.parametrize("framework", ["openrlhf", "verl"])
-NO_WARM_START = ["warm_start.steps=0"]
 CHANGES = {
-    "function-calling": NO_WARM_START,
-    "wiki-search": NO_WARM_START,
+    "function-calling": ["warm_start.steps=0", "optim.schedule=constant"],
+    "wiki-search": ["warm_start.steps=0"],
     "svamp": ["optim.freeze=", "eval.metric=null", "optim.schedule=constant"],
 }
 

@@ -25,7 +25,7 @@ rollout:
   max_new_tokens: 64
   max_turns: 3
 optim:
-  lr: 5.0e-5
+  lr: 1.0e-5
   warmup: 2
 eval:
   limit: 200
