@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from agentrl_lab.lm import loading
+from agentrl_lab.lm.memory import device_bytes
 from agentrl_lab.lm.precision import choose_precision, has_fast_bfloat16
 from agentrl_lab.rl import RLTrainer
 from agentrl_lab.rollout.rollouts import Rollouts
@@ -62,3 +63,9 @@ def test_check_device_prints_a_table_and_names_a_failure(cli, monkeypatch):
     code, output = cli("check-device", "--device", "cpu")
     assert code == 1 and output.count("FAILED") == 1 and output.count("| passed |") >= 2
     assert "RuntimeError: no kernel" in output
+
+
+def test_a_windows_that_cannot_count_its_swap(monkeypatch):
+    monkeypatch.setattr("psutil.swap_memory", MagicMock(side_effect=RuntimeError("PdhAddCounter")))
+    assert loading.load_policy("tiny").model.device.type == "cpu"
+    assert device_bytes(torch.device("cpu")) > 2**30
