@@ -2,8 +2,8 @@
 
 import json
 import os
+import re
 import shlex
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,4 +21,6 @@ def our_command(folder: Path | None = None) -> str:
 
 
 def quoted(word: str | Path) -> str:
-    return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(str(word))
+    if os.name != "nt":
+        return shlex.quote(str(word))
+    return str(word) if re.fullmatch(r"[\w.:\\/-]+", str(word)) else f'"{word}"'
