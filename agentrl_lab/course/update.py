@@ -56,7 +56,7 @@ def combine(
     """What to write for a file that both the learner and the course have changed."""
     if new is None or ANSWER.fullmatch(name):
         return {name: mine}  # an answer to an earlier stub stays valid
-    if name.endswith(".ipynb") and (merged := merge_notebook(old_cells, mine, new)):
+    if name.endswith(".ipynb") and (merged := _merge_notebook(old_cells, mine, new)):
         return {name: merged}
     if old is not None and (merged := _merge_text(name, old, mine, new)):
         return {name: merged}
@@ -64,7 +64,7 @@ def combine(
     return {name: new, f"{name}.mine-{digest(mine)[:4]}": mine}
 
 
-def merge_notebook(old_cells: Sequence[str], mine: bytes, new: bytes) -> bytes | None:
+def _merge_notebook(old_cells: Sequence[str], mine: bytes, new: bytes) -> bytes | None:
     """The new cells, with each cell that the learner added or edited near where it stood."""
     try:
         own, notebook = json.loads(mine)["cells"], json.loads(new)

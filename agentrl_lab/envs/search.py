@@ -76,12 +76,10 @@ class SearchEnv(ToolEnv):
     async def step(self, replies: Mapping[str, Reply]) -> Turn:
         turn = await super().step(replies)
         results = [message["content"] for message in turn.ask.get(SEAT, [])]
-        answers, final = (
-            accepted_answers(self.task.ground_truth),
-            after_thinking(replies[SEAT].text),
-        )
+        answers = accepted_answers(self.task.ground_truth)
+        final = [] if turn.ask else [after_thinking(replies[SEAT].text)]
         is_new = not self.has_seen and any(was_retrieved(answer, results) for answer in answers)
-        is_said = not turn.ask and any(was_retrieved(answer, [final]) for answer in answers)
+        is_said = any(was_retrieved(answer, final) for answer in answers)
         self.has_seen |= is_new
         scores = {"retrieved_rate": is_new, "lenient_accuracy": is_said}
         return replace(turn, scores={**turn.scores, **scores})
@@ -98,10 +96,7 @@ def search_then_answer(task: Task, messages: list[Message]) -> str:
 
 def search_envs(config: EnvSettings) -> MakeEnv:
     settings: SearchSettings = config.own_settings
-    name = settings.documents
-    shared = (
-        CORPORA[name]() if name in CORPORA else read_documents(expand_home(name)) if name else []
-    )
+    shared = _shared_documents(settings.documents) if settings.documents else []
 
     @functools.lru_cache(maxsize=64)  # a group's episodes search the same documents
     def toolbox(sections: tuple[Section, ...], source: str) -> Toolbox:
@@ -118,6 +113,10 @@ def search_envs(config: EnvSettings) -> MakeEnv:
         return SearchEnv(task, tools, config.system_prompt, config.prompt_fields)
 
     return make_env
+
+
+def _shared_documents(name: str) -> list[Section]:
+    return CORPORA[name]() if name in CORPORA else read_documents(expand_home(name))
 
 
 def _own_documents(task: Task) -> tuple[Section, ...]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, cast
 
-from agentrl_lab.data.accepted import accepted_answers
-from agentrl_lab.data.functions import expected_calls, first_choice
 from agentrl_lab.data.order import shuffled
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs import MakeEnv, SingleTurnEnv
+from agentrl_lab.envs.single_turn import labelled_reply
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm.policy import Policy
 from agentrl_lab.lm.sampling import Completion, Request, Sampling
@@ -23,7 +22,6 @@ from agentrl_lab.rl.config import CHECKS_THE_TRUTH, RLConfig
 from agentrl_lab.rollout.collector import Collector
 from agentrl_lab.rollout.rollouts import Rollouts, Source
 from agentrl_lab.rollout.trajectory import Episode
-from agentrl_lab.tools.calls import ToolCall
 from agentrl_lab.utils.log import log
 
 ROWS, ROWS_FOR_USERS, IDLE_EPISODES = 32, 4, 16
@@ -75,11 +73,8 @@ def _samples(config: RLConfig, rollouts: Rollouts) -> Iterator[tuple[RLConfig, S
 
 
 def reference_reply(task: Task, form: str = FORMATS[0]) -> str:
-    if expects_calls(task):
-        calls = expected_calls(task.ground_truth) or []
-        written = (str(ToolCall(call.name, first_choice(call.arguments))) for call in calls)
-        return "".join(written) or "No tool fits this request."
-    return form.format(next(iter(accepted_answers(task.ground_truth)), ""))
+    reply = labelled_reply(task, [])
+    return reply if expects_calls(task) else form.format(reply)
 
 
 def _check_env(config: RLConfig, policy: Policy, make_env: MakeEnv, tasks: list[Task]) -> None:
