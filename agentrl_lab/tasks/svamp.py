@@ -1,5 +1,6 @@
 """SVAMP (Patel et al., 2021): public word problems, with a split and a reward that suit them."""
 
+import ast
 import random
 import re
 from collections import Counter
@@ -11,8 +12,10 @@ import numpy as np
 
 from agentrl_lab.data.downloads import PublicSet
 from agentrl_lab.data.registry import register_data
+from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.rewards import Attempt, grade_answer, register_reward
+from agentrl_lab.tasks.story_problems import solved
 
 SVAMP = PublicSet(
     "svamp",
@@ -64,6 +67,19 @@ def problems(held_out_part: str, count: int, held_out: bool) -> list[Task]:
     return {"test": test, "dev": dev}[held_out_part] if held_out else train
 
 
+def labelled_chats(count: int, held_out: bool) -> list[Conversation]:
+    """Each problem's published equation, as one call to the calculator."""
+    return [
+        solved(task.query, _as_typed(task.info["Equation"]), task.source)
+        for task in problems("dev", count, held_out)
+    ]
+
+
+def _as_typed(equation: str) -> str:
+    """`( ( 7.0 + 2.0 ) * 3.0 )` becomes `(7 + 2) * 3`, and `( ( 7.0 + 2.0 ) - 3.0 )` `7 + 2 - 3`."""
+    return ast.unparse(ast.parse(re.sub(r"\.0\b", "", equation)))
+
+
 @register_reward
 def calculated_answer(attempt: Attempt) -> dict[str, float]:
     """0.75 if the final reply's last number is the truth, and 1 if the strict grader agrees too.
@@ -90,4 +106,5 @@ def _ends_on(text: str, truth: str) -> bool:
 
 
 register_data("svamp", partial(problems, "test"))
+register_data("svamp", labelled_chats, kind="sft")
 register_data("svamp-dev", partial(problems, "dev"))

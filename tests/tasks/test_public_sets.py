@@ -55,7 +55,7 @@ def test_a_download_is_checked_and_kept(public, tmp_path, monkeypatch):
 
 
 def test_a_shorter_menu_calls_only_a_tool_that_it_has(data):
-    rows = GENERATED["snips-menus", "prompts"].rows(held_out=False)
+    rows = GENERATED["snips-mix", "prompts"].rows(held_out=False)
     for task in rows:
         offered = {tool["name"] for tool in task.info["tools"]}
         assert {call["name"] for call in json.loads(task.ground_truth)} <= offered

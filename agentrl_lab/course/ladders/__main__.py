@@ -16,6 +16,7 @@ from agentrl_lab.errors import UserError
 STUDIES = {
     "babyai": babyai.study,
     "function-calling": granite.function_calling,
+    "svamp": granite.svamp,
     "wiki-search": granite.wiki_search,
 }
 

@@ -40,7 +40,7 @@ CURRICULUM = LARGER | {"curriculum.easy_first": "objects", "steps": 60}
 def study(folder: Path) -> Row:
     ladder = Ladder("babyai", folder)
     _add_blind(ladder, "blind", "babyai")
-    start = ladder.test_starts(MODEL)
+    start = ladder.test_starts(MODEL, {})
     ladder.test("best prompt", MODEL, ladder.best_prompt(MODEL, PROMPTS, 50, {}), start)
     for seed in SEEDS:
         once = _imitate(ladder, MODEL, "tries", f"sft-{seed}", seed, FIRST_ROUND)

@@ -1,9 +1,10 @@
-"""Granite 350M on SNIPS and on XQuAD. Each recipe is SFT on the labels, and then RL."""
+"""Granite 350M on SNIPS, XQuAD and SVAMP. Each recipe is SFT on labels, and then RL."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from agentrl_lab.course.ladders.ladder import UNMEASURED, Ladder
+from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.single_turn import labelled_reply
 from agentrl_lab.rl.config import WARM_START
 from agentrl_lab.runs import Run
@@ -20,6 +21,14 @@ SEARCH_PROMPTS = [
     "Call search with the whole question. Then give the answer alone, with no sentence around it. "
     'For "Who built it?", write "Ada Marsh", and not "It was built by Ada Marsh."',
 ]
+SVAMP_PROMPTS = [
+    "Write one expression that solves the whole problem, and give it to the calculator. Leave out "
+    "numbers that the question does not need. Then reply with only the number.",
+    "Solve the problem with one call to the calculator, and then reply with only the number. For "
+    '"Ann had 9 pens and 4 cups. She lost 2 pens and found 5. How many pens has she now?", the '
+    'expression is "9 - 2 + 5".',
+]
+ROOM = {"rollout.max_new_tokens": 256, "rollout.max_turns": 6}  # an untrained model is wordy
 
 
 def function_calling(folder: Path) -> Row:
@@ -45,12 +54,26 @@ def wiki_search(folder: Path) -> Row:
     return ladder.save()
 
 
-def _climb(ladder: Ladder, prompts: Sequence[str], plain_rows: Row) -> Run:
-    start = ladder.test_starts(MODEL)
-    ladder.test("best prompt", MODEL, ladder.best_prompt(MODEL, prompts, 48, plain_rows), start)
+def svamp(folder: Path) -> Row:
+    ladder = Ladder("svamp", folder, ("lenient_accuracy", "accuracy"))
+    _climb(ladder, SVAMP_PROMPTS, ROOM)
+    start = ladder.better("untrained", "untrained, sampled", "best prompt")
+    ladder.add_part(before := f"two operations, {start}", start, _has_two_operations, None)
+    ladder.add_part("two operations, SFT and RL", "SFT and RL", _has_two_operations, before)
+    return ladder.save()
+
+
+def _has_two_operations(task: Task) -> bool:
+    return sum(word in "+-*/" for word in task.info["Equation"].split()) == 2
+
+
+def _climb(ladder: Ladder, prompts: Sequence[str], untrained: Row) -> Run:
+    """`untrained` holds the settings of the rungs that come before training."""
+    start = ladder.test_starts(MODEL, untrained)
+    prompt = ladder.best_prompt(MODEL, prompts, 48, untrained)
+    ladder.test("best prompt", MODEL, {**untrained, **prompt}, start)
     run = ladder.train("run", UNMEASURED)
     ladder.keep_curves(WARM_START, taught := Run(run.path / WARM_START))
     ladder.test("SFT", taught.path, {}, ladder.better(start, "best prompt"))
-    ladder.test("SFT, sampled", taught.path, {"eval.temperature": 1.0})
-    ladder.test("SFT and RL", run.path, {}, ladder.better("SFT", "SFT, sampled"))
+    ladder.test("SFT and RL", run.path, {}, "SFT")
     return run

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from agentrl_lab.data.tasks import Task
 from agentrl_lab.runs import Run
 from agentrl_lab.runs.jsonl import Row
 from agentrl_lab.runs.outcomes import task_outcomes
@@ -34,6 +36,7 @@ class Ladder:
     scores: Sequence[str] = ("accuracy",)
     rungs: dict[str, Row] = field(default_factory=dict)
     runs: dict[str, Row] = field(default_factory=dict)
+    tasks: dict[str, list[Task]] = field(default_factory=dict)
 
     def train(self, name: str, keys: Keys, recipe: str | None = None) -> Run:
         run = Run(self.folder / name)
@@ -77,14 +80,23 @@ class Ladder:
         """Add a rung, measured on the held-out tasks."""
         run = self.measure(re.sub(r"\W+", "-", name), model, keys)
         tasks = sorted(task_outcomes(run.result_episodes()), key=lambda each: each.task.source)
+        self.tasks[name] = [each.task for each in tasks]
         scores = {key: [round(task.mean(key), 3) for task in tasks] for key in self.scores}
         shown = [_transcript(task.episodes[0]) for task in tasks[:transcripts]]
         self.rungs[name] = {"below": below, "scores": scores, "transcripts": shown}
 
-    def test_starts(self, model: str) -> str:
+    def add_part(
+        self, name: str, rung: str, keep: Callable[[Task], bool], below: str | None
+    ) -> None:
+        """Add a rung's scores on some of its tasks."""
+        kept = [*map(keep, self.tasks[rung])]
+        scores = {key: [*compress(all_, kept)] for key, all_ in self.rungs[rung]["scores"].items()}
+        self.rungs[name] = {"below": below, "scores": scores}
+
+    def test_starts(self, model: str, keys: Keys) -> str:
         """Add the greedy and the sampled start, and name the better."""
-        self.test("untrained", model, {})
-        self.test("untrained, sampled", model, {"eval.temperature": 1.0})
+        self.test("untrained", model, keys)
+        self.test("untrained, sampled", model, {**keys, "eval.temperature": 1.0})
         return self.better("untrained", "untrained, sampled")
 
     def better(self, *names: str) -> str:

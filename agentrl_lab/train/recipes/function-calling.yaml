@@ -1,18 +1,18 @@
 # Turn requests into calls. Each row of data.train has a `query`, its `tools` and the right `calls`.
 trainer: rl
 model: ibm-granite/granite-4.0-350m
-steps: 10
+steps: 6
 data:
-  train: snips-menus
+  train: snips-mix
 reward: calls
 lora:
   rank: 16
 # Labels follow conventions that a model cannot find by trying, so they are shown first.
 warm_start:
-  steps: 56
+  steps: 64
   data: labels
-  batch_size: 24
-  lr: 7.0e-4
+  batch_size: 16
+  lr: 4.0e-4
 rollout:
   prompts: 16
   samples: 4

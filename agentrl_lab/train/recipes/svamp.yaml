@@ -2,27 +2,28 @@
 trainer: rl
 model: ibm-granite/granite-4.0-350m
 env: tools
-steps: 48
+steps: 12
 data:
   train: svamp
 reward: calculated_answer
 system_prompt: "Solve the problem with the calculator. Then reply with only the number."
+lora:
+  rank: 16
+# The untrained model almost never writes two operations, so RL alone cannot reward them.
+warm_start:
+  steps: 64
+  data: svamp,story-problems
+  batch_size: 16
+  lr: 4.0e-4
 rollout:
-  prompts: 8
-  # With 8 samples at temperature 1, most groups soon agree, and teach nothing. Equal episodes are
-  # computed once, so a large group costs little more.
-  samples: 16
-  temperature: 1.3
-  batch_size: 128
+  prompts: 16
+  # Equal episodes are computed once, so a large group costs little more.
+  samples: 8
   max_new_tokens: 64
   max_turns: 3
 optim:
-  lr: 3.0e-6
+  lr: 2.0e-5
   warmup: 2
-  schedule: linear
-  # Few words occur in these problems, and this saves 1.2 GB.
-  freeze: embed
-  micro_batch_tokens: 2048
 eval:
   metric: lenient_accuracy
   limit: 300

@@ -15,10 +15,10 @@ lora:
   rank: 16
 # The untrained model answers in sentences, and too rarely in a few words for RL to find that.
 warm_start:
-  steps: 40
+  steps: 48
   data: labels
   batch_size: 8
-  lr: 3.0e-4
+  lr: 4.0e-4
 rollout:
   prompts: 8
   samples: 6
