@@ -9,7 +9,7 @@ from torch import Tensor
 from agentrl_lab.exercise import exercise
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def reverse_kl(student_logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
     """KL(student ‖ teacher) = Σ p (log p - log q) over the whole vocabulary, in nats.
 
@@ -30,7 +30,7 @@ def reverse_kl(student_logits: Tensor, teacher_logits: Tensor, temperature: floa
     return (student.exp() * (student - teacher)).sum(dim=-1)
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def distillation_losses(
     student_logits: Tensor, teacher_logits: Tensor, actions: Tensor, temperature: float
 ) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 from agentrl_lab.exercise import exercise
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def yes_probability(logits: Tensor, yes: int, no: int) -> Tensor:
     """The judge's probability of the token `yes`, given that it writes `yes` or `no`.
 
@@ -21,7 +21,7 @@ def yes_probability(logits: Tensor, yes: int, no: int) -> Tensor:
     return (logits[:, yes] - logits[:, no]).sigmoid()
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def rubric_reward(verdicts: list[bool], weights: list[float]) -> float:
     """The weight of the criteria that are met, as a share of the most that a reply could earn.
 
@@ -36,7 +36,7 @@ def rubric_reward(verdicts: list[bool], weights: list[float]) -> float:
     return earned / sum(weight for weight in weights if weight > 0)
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def cohens_kappa(verdicts: list[bool], truths: list[bool]) -> float:
     """Agreement beyond chance: (observed - chance) / (1 - chance).
 

@@ -41,7 +41,7 @@ class CodeSettings(Settings):
         return "wasm" if name == "monty" else name
 
 
-@exercise("v0_6")
+@exercise("v0_5")
 def code_reward(visible: bool, hidden: bool, n_attempts: int, retry_factor: float) -> float:
     """Repair this reward, which rewards a program that only copies the visible tests' answers:
 

@@ -40,7 +40,7 @@ class ContextSettings(Settings):
         return bool(self.window or self.notes_every)
 
 
-@exercise("v0_6")
+@exercise("v0_5")
 def windowed(opening: list[Message], exchanges: list[Exchange], window: int) -> list[Message]:
     """The context of an agent that keeps its task and its latest turns.
 
@@ -56,7 +56,7 @@ def windowed(opening: list[Message], exchanges: list[Exchange], window: int) -> 
     return [*opening, *(message for exchange in exchanges[-window:] for message in exchange)]
 
 
-@exercise("v0_6")
+@exercise("v0_5")
 def with_notes(opening: list[Message], notes: str, latest: Exchange) -> list[Message]:
     """The context after the agent has written notes: its task, the notes, and the latest exchange.
 

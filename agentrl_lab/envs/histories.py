@@ -5,7 +5,7 @@ from agentrl_lab.messages import Message
 from agentrl_lab.tools.reading import split_calls
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def same_reply(sampled: str, sent_back: str) -> bool:
     """Whether a client has sent back the reply that the model wrote.
 
@@ -18,7 +18,7 @@ def same_reply(sampled: str, sent_back: str) -> bool:
     return words.strip() == other_words.strip() and calls == other_calls
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def continuation(
     earlier: list[Message], reply: str, request: list[Message]
 ) -> list[Message] | None:

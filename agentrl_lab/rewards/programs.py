@@ -14,7 +14,7 @@ from agentrl_lab.utils.python_text import global_names
 LATE_FENCE = re.compile(r"(?<=[^\s`>]) {0,8}(```[\w+]{0,12}) {0,8}\r?$", re.MULTILINE)
 
 
-@exercise("v0_6")
+@exercise("v0_5")
 def extract_code(reply: str) -> str:
     """The program in a reply: its last fenced block, or the whole reply if it has none.
 

@@ -61,7 +61,7 @@ def with_observations(actions: list[bool]) -> list[bool]:
     return [bool(places) and places[0] <= place <= places[-1] for place in range(len(actions))]
 
 
-@exercise("v0_6")
+@exercise("v0_7")
 def join_calls(calls: list[tuple[list[int], list[int]]]) -> list[tuple[list[int], list[bool]]]:
     """Turn one episode's log of calls to a model into training sequences.
 

@@ -76,7 +76,7 @@ def labelled_chats(count: int, held_out: bool) -> list[Conversation]:
 
 
 def _as_typed(equation: str) -> str:
-    """`( ( 7.0 + 2.0 ) * 3.0 )` becomes `(7 + 2) * 3`, and `( ( 7.0 + 2.0 ) - 3.0 )` `7 + 2 - 3`."""
+    """`( ( 7.0 + 2.0 ) * 3.0 )` becomes `(7 + 2) * 3`."""
     return ast.unparse(ast.parse(re.sub(r"\.0\b", "", equation)))
 
 

@@ -1,4 +1,4 @@
-"""Exercise clipped_policy_loss, from notebooks/v0_1_4_ppo.ipynb.
+"""Exercise clipped_policy_loss, from notebooks/v0_1_8_ppo.ipynb.
 
 Check it:  pytest labs/v0_1 -k clipped_policy_loss
 Stuck?     agentrl-lab hint clipped_policy_loss

@@ -1,4 +1,4 @@
-"""Exercise line_search, from notebooks/v0_1_3d_trust_regions.ipynb.
+"""Exercise line_search, from notebooks/v0_1_7_trust_regions.ipynb.
 
 Check it:  pytest labs/v0_1 -k line_search
 Stuck?     agentrl-lab hint line_search

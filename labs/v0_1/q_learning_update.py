@@ -1,4 +1,4 @@
-"""Exercise q_learning_update, from notebooks/v0_1_2b_q_learning.ipynb.
+"""Exercise q_learning_update, from notebooks/v0_1_3_q_learning.ipynb.
 
 Check it:  pytest labs/v0_1 -k q_learning_update
 Stuck?     agentrl-lab hint q_learning_update

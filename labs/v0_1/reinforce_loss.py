@@ -1,4 +1,4 @@
-"""Exercise reinforce_loss, from notebooks/v0_1_3_policy_gradients.ipynb.
+"""Exercise reinforce_loss, from notebooks/v0_1_4_policy_gradients.ipynb.
 
 Check it:  pytest labs/v0_1 -k reinforce_loss
 Stuck?     agentrl-lab hint reinforce_loss

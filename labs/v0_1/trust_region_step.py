@@ -1,4 +1,4 @@
-"""Exercise trust_region_step, from notebooks/v0_1_3d_trust_regions.ipynb.
+"""Exercise trust_region_step, from notebooks/v0_1_7_trust_regions.ipynb.
 
 Check it:  pytest labs/v0_1 -k trust_region_step
 Stuck?     agentrl-lab hint trust_region_step

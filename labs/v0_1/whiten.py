@@ -1,4 +1,4 @@
-"""Exercise whiten, from notebooks/v0_1_3b_baselines.ipynb.
+"""Exercise whiten, from notebooks/v0_1_5_baselines.ipynb.
 
 Check it:  pytest labs/v0_1 -k whiten
 Stuck?     agentrl-lab hint whiten

@@ -1,4 +1,4 @@
-"""Exercise bradley_terry_loss, from notebooks/v0_2_2_reward_models.ipynb.
+"""Exercise bradley_terry_loss, from notebooks/v0_2_3_reward_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k bradley_terry_loss
 Stuck?     agentrl-lab hint bradley_terry_loss

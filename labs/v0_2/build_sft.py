@@ -5,7 +5,7 @@ The goal is to follow at least 80% of the held-out instructions.
 `tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]` gives the ids up
 to where the assistant starts to write. `tokenizer.encode(text)` gives those of plain text.
 
-This build is from notebooks/v0_2_3_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_2_4_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_2 -k build_sft
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

@@ -1,4 +1,4 @@
-"""Exercise calibration_error, from notebooks/v0_2_2_reward_models.ipynb.
+"""Exercise calibration_error, from notebooks/v0_2_3_reward_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k calibration_error
 Stuck?     agentrl-lab hint calibration_error

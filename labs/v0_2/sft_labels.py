@@ -1,4 +1,4 @@
-"""Exercise sft_labels, from notebooks/v0_2_1_sft.ipynb.
+"""Exercise sft_labels, from notebooks/v0_2_2_sft.ipynb.
 
 Check it:  pytest labs/v0_2 -k sft_labels
 Stuck?     agentrl-lab hint sft_labels

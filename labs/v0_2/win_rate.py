@@ -1,4 +1,4 @@
-"""Exercise win_rate, from notebooks/v0_2_2_reward_models.ipynb.
+"""Exercise win_rate, from notebooks/v0_2_3_reward_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k win_rate
 Stuck?     agentrl-lab hint win_rate

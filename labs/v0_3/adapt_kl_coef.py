@@ -1,4 +1,4 @@
-"""Exercise adapt_kl_coef, from notebooks/v0_3_1_rlhf.ipynb.
+"""Exercise adapt_kl_coef, from notebooks/v0_3_2_rlhf.ipynb.
 
 Check it:  pytest labs/v0_3 -k adapt_kl_coef
 Stuck?     agentrl-lab hint adapt_kl_coef

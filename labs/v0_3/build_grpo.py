@@ -2,7 +2,7 @@
 
 The goal is to take the held-out sums from 56% right to over 90%. A task is (question, truth).
 
-This build is from notebooks/v0_3_4_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_3_7_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_3 -k build_grpo
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

@@ -1,4 +1,4 @@
-"""Exercise centred_advantages, from notebooks/v0_3_3_estimators.ipynb.
+"""Exercise centred_advantages, from notebooks/v0_3_4_estimators.ipynb.
 
 Check it:  pytest labs/v0_3 -k centred_advantages
 Stuck?     agentrl-lab hint centred_advantages

@@ -1,4 +1,4 @@
-"""Exercise clipped_value_loss, from notebooks/v0_3_1_rlhf.ipynb.
+"""Exercise clipped_value_loss, from notebooks/v0_3_2_rlhf.ipynb.
 
 Check it:  pytest labs/v0_3 -k clipped_value_loss
 Stuck?     agentrl-lab hint clipped_value_loss

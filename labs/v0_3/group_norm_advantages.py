@@ -1,4 +1,4 @@
-"""Exercise group_norm_advantages, from notebooks/v0_3_3b_grpo.ipynb.
+"""Exercise group_norm_advantages, from notebooks/v0_3_5_grpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k group_norm_advantages
 Stuck?     agentrl-lab hint group_norm_advantages

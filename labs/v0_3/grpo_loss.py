@@ -1,4 +1,4 @@
-"""Exercise grpo_loss, from notebooks/v0_3_3b_grpo.ipynb.
+"""Exercise grpo_loss, from notebooks/v0_3_5_grpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k grpo_loss
 Stuck?     agentrl-lab hint grpo_loss

@@ -1,4 +1,4 @@
-"""Exercise implicit_rewards, from notebooks/v0_3_2_dpo.ipynb.
+"""Exercise implicit_rewards, from notebooks/v0_3_3_dpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k implicit_rewards
 Stuck?     agentrl-lab hint implicit_rewards

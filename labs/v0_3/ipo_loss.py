@@ -1,4 +1,4 @@
-"""Exercise ipo_loss, from notebooks/v0_3_2_dpo.ipynb.
+"""Exercise ipo_loss, from notebooks/v0_3_3_dpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k ipo_loss
 Stuck?     agentrl-lab hint ipo_loss

@@ -1,4 +1,4 @@
-"""Exercise kl_estimate, from notebooks/v0_3_0_kl.ipynb.
+"""Exercise kl_estimate, from notebooks/v0_3_1_kl.ipynb.
 
 Check it:  pytest labs/v0_3 -k kl_estimate
 Stuck?     agentrl-lab hint kl_estimate

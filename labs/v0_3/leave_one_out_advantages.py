@@ -1,4 +1,4 @@
-"""Exercise leave_one_out_advantages, from notebooks/v0_3_3_estimators.ipynb.
+"""Exercise leave_one_out_advantages, from notebooks/v0_3_4_estimators.ipynb.
 
 Check it:  pytest labs/v0_3 -k leave_one_out_advantages
 Stuck?     agentrl-lab hint leave_one_out_advantages

@@ -1,4 +1,4 @@
-"""Exercise loss_weights, from notebooks/v0_3_3b_grpo.ipynb.
+"""Exercise loss_weights, from notebooks/v0_3_5_grpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k loss_weights
 Stuck?     agentrl-lab hint loss_weights

@@ -1,4 +1,4 @@
-"""Exercise token_rewards, from notebooks/v0_3_1_rlhf.ipynb.
+"""Exercise token_rewards, from notebooks/v0_3_2_rlhf.ipynb.
 
 Check it:  pytest labs/v0_3 -k token_rewards
 Stuck?     agentrl-lab hint token_rewards

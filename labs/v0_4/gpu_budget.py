@@ -1,4 +1,4 @@
-"""Exercise gpu_budget, from notebooks/v0_4_3_openrlhf_rlvr.ipynb.
+"""Exercise gpu_budget, from notebooks/v0_4_5_openrlhf_rlvr.ipynb.
 
 Check it:  pytest labs/v0_4 -k gpu_budget
 Stuck?     agentrl-lab hint gpu_budget

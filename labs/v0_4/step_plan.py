@@ -1,4 +1,4 @@
-"""Exercise step_plan, from notebooks/v0_4_3_openrlhf_rlvr.ipynb.
+"""Exercise step_plan, from notebooks/v0_4_5_openrlhf_rlvr.ipynb.
 
 Check it:  pytest labs/v0_4 -k step_plan
 Stuck?     agentrl-lab hint step_plan

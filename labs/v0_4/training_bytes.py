@@ -1,4 +1,4 @@
-"""Exercise training_bytes, from notebooks/v0_4_3_openrlhf_rlvr.ipynb.
+"""Exercise training_bytes, from notebooks/v0_4_5_openrlhf_rlvr.ipynb.
 
 Check it:  pytest labs/v0_4 -k training_bytes
 Stuck?     agentrl-lab hint training_bytes

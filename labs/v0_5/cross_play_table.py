@@ -1,4 +1,4 @@
-"""Exercise cross_play_table, from notebooks/v0_5_5_self_play.ipynb.
+"""Exercise cross_play_table, from notebooks/v0_5_9_self_play.ipynb.
 
 Check it:  pytest labs/v0_5 -k cross_play_table
 Stuck?     agentrl-lab hint cross_play_table

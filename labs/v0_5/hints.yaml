@@ -151,3 +151,21 @@ gigpo_advantages:
     discounted returns from its end backwards, and pass all of them to step_advantages.
   - compare(totals[None])[0].repeat_interleave(lengths) is the first. For the second, go backwards
     with g = reward + gamma * g, starting each episode at g = 0. Flatten the states in the same order.
+extract_code:
+  - Go through the reply line by line, and remember whether you are inside a block.
+  - A line that starts with three backticks switches that state. When it opens a block, begin a new
+    list of lines.
+  - Keep `block = None` until a block opens. Add each line inside a block to it. At the end, return
+    the reply if block is None, or else its lines joined, and strip the result.
+code_reward:
+  - Which argument does the broken reward never read?
+  - Both sets of tests must pass. The factor for retries stays as it is.
+  - Return retry_factor ** (n_attempts - 1) if visible and hidden, and otherwise 0.
+windowed:
+  - Choose whole exchanges first. Flatten them afterwards.
+  - exchanges[-window:] is the latest ones, even if there are fewer.
+  - Start from a copy of opening, and extend it with each exchange in exchanges[-window:].
+with_notes:
+  - The result has three parts. Only one message in it is new.
+  - 'A new dict with one key changed is {**message, "content": text}.'
+  - Return opening[:-1], then the copy of opening[-1] with the longer content, then latest.

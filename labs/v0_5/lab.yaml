@@ -1,10 +1,11 @@
-title: Agents with tools, teams and search
+title: Agents
 notebooks:
   v0_5_1_tools: [parse_tool_calls, evaluate_arithmetic, tool_turn]
-  v0_5_1b_rollouts: [play_together, action_masks]
-  v0_5_1c_turn_credit: [turn_advantages]
-  v0_5_2_werewolf: [may_see, winning_side, team_reward, multi_step_advantages, divide_by_length]
+  v0_5_2_rollouts: [play_together, action_masks]
   v0_5_3_build: [run_calls, result_tokens, play_agents, train_agent]
-  v0_5_5_self_play: [opponent_probabilities, draw_opponents, cross_play_table, worst_cases]
-  v0_5_6_search: [split_passages, was_retrieved, with_observations]
-  v0_5_7_long_horizon: [group_by_state, step_advantages, gigpo_advantages]
+  v0_5_4_credit: [turn_advantages, group_by_state, step_advantages, gigpo_advantages]
+  v0_5_5_search: [split_passages, was_retrieved, with_observations]
+  v0_5_6_context: [windowed, with_notes]
+  v0_5_7_code: [extract_code, code_reward]
+  v0_5_8_werewolf: [may_see, winning_side, team_reward, multi_step_advantages, divide_by_length]
+  v0_5_9_self_play: [opponent_probabilities, draw_opponents, cross_play_table, worst_cases]

@@ -1,4 +1,4 @@
-"""Exercise play_together, from notebooks/v0_5_1b_rollouts.ipynb.
+"""Exercise play_together, from notebooks/v0_5_2_rollouts.ipynb.
 
 Check it:  pytest labs/v0_5 -k play_together
 Stuck?     agentrl-lab hint play_together

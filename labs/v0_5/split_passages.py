@@ -1,4 +1,4 @@
-"""Exercise split_passages, from notebooks/v0_5_6_search.ipynb.
+"""Exercise split_passages, from notebooks/v0_5_5_search.ipynb.
 
 Check it:  pytest labs/v0_5 -k split_passages
 Stuck?     agentrl-lab hint split_passages

@@ -1,4 +1,4 @@
-"""Exercise step_advantages, from notebooks/v0_5_7_long_horizon.ipynb.
+"""Exercise step_advantages, from notebooks/v0_5_4_credit.ipynb.
 
 Check it:  pytest labs/v0_5 -k step_advantages
 Stuck?     agentrl-lab hint step_advantages

@@ -1,4 +1,4 @@
-"""Exercise team_reward, from notebooks/v0_5_2_werewolf.ipynb.
+"""Exercise team_reward, from notebooks/v0_5_8_werewolf.ipynb.
 
 Check it:  pytest labs/v0_5 -k team_reward
 Stuck?     agentrl-lab hint team_reward

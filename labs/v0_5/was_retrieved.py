@@ -1,4 +1,4 @@
-"""Exercise was_retrieved, from notebooks/v0_5_6_search.ipynb.
+"""Exercise was_retrieved, from notebooks/v0_5_5_search.ipynb.
 
 Check it:  pytest labs/v0_5 -k was_retrieved
 Stuck?     agentrl-lab hint was_retrieved

@@ -1,4 +1,4 @@
-"""Exercise worst_cases, from notebooks/v0_5_5_self_play.ipynb.
+"""Exercise worst_cases, from notebooks/v0_5_9_self_play.ipynb.
 
 Check it:  pytest labs/v0_5 -k worst_cases
 Stuck?     agentrl-lab hint worst_cases

@@ -2,7 +2,7 @@
 
 The goal is to get over 90% of the held-out sums right. Every group here has `SIZE` rows.
 
-This build is from notebooks/v0_6_3_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_6_6_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_6 -k build_dapo
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

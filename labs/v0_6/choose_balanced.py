@@ -1,4 +1,4 @@
-"""Exercise choose_balanced, from notebooks/v0_6_1d_dynamic_sampling.ipynb.
+"""Exercise choose_balanced, from notebooks/v0_6_4_dynamic_sampling.ipynb.
 
 Check it:  pytest labs/v0_6 -k choose_balanced
 Stuck?     agentrl-lab hint choose_balanced

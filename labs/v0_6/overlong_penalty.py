@@ -1,4 +1,4 @@
-"""Exercise overlong_penalty, from notebooks/v0_6_1c_length.ipynb.
+"""Exercise overlong_penalty, from notebooks/v0_6_3_length.ipynb.
 
 Check it:  pytest labs/v0_6 -k overlong_penalty
 Stuck?     agentrl-lab hint overlong_penalty

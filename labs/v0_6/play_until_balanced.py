@@ -1,4 +1,4 @@
-"""Exercise play_until_balanced, from notebooks/v0_6_1d_dynamic_sampling.ipynb.
+"""Exercise play_until_balanced, from notebooks/v0_6_4_dynamic_sampling.ipynb.
 
 Check it:  pytest labs/v0_6 -k play_until_balanced
 Stuck?     agentrl-lab hint play_until_balanced

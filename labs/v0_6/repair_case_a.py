@@ -1,4 +1,4 @@
-"""Exercise repair_case_a, from notebooks/v0_6_2_clinic.ipynb.
+"""Exercise repair_case_a, from notebooks/v0_6_5_clinic.ipynb.
 
 Check it:  pytest labs/v0_6 -k repair_case_a
 Stuck?     agentrl-lab hint repair_case_a

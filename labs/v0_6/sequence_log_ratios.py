@@ -1,4 +1,4 @@
-"""Exercise sequence_log_ratios, from notebooks/v0_6_1b_gspo.ipynb.
+"""Exercise sequence_log_ratios, from notebooks/v0_6_2_gspo.ipynb.
 
 Check it:  pytest labs/v0_6 -k sequence_log_ratios
 Stuck?     agentrl-lab hint sequence_log_ratios

@@ -1,4 +1,4 @@
-"""Exercise sequence_masked_weights, from notebooks/v0_6_1b_gspo.ipynb.
+"""Exercise sequence_masked_weights, from notebooks/v0_6_2_gspo.ipynb.
 
 Check it:  pytest labs/v0_6 -k sequence_masked_weights
 Stuck?     agentrl-lab hint sequence_masked_weights

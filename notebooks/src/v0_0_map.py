@@ -162,13 +162,13 @@ plt.show()
 # |---|---|
 # | [Bandits](v0_1_1_bandits.ipynb) | Should an agent take the best action that it knows, or try another? |
 # | [MDPs and values](v0_1_2_mdps.ipynb) | What is an action worth, when its reward comes later? |
-# | [Q-learning](v0_1_2b_q_learning.ipynb) | Can an agent learn those values without knowing the rules of its environment? |
-# | [Policy gradients](v0_1_3_policy_gradients.ipynb) | How do we get a gradient from sampled actions and their rewards? |
-# | [Baselines](v0_1_3b_baselines.ipynb) | How can we make that gradient less noisy? |
-# | [GAE](v0_1_3c_gae.ipynb) | How much should an advantage rely on the critic, and how much on the real rewards? |
-# | [Trust regions](v0_1_3d_trust_regions.ipynb) | How far may a policy change before its old samples become misleading? |
-# | [PPO](v0_1_4_ppo.ipynb) | How can a simple loss keep each update small? |
-# | [Build: REINFORCE and PPO](v0_1_5_build.ipynb) | Can you write both training loops yourself? |
+# | [Q-learning](v0_1_3_q_learning.ipynb) | Can an agent learn those values without knowing the rules of its environment? |
+# | [Policy gradients](v0_1_4_policy_gradients.ipynb) | How do we get a gradient from sampled actions and their rewards? |
+# | [Baselines](v0_1_5_baselines.ipynb) | How can we make that gradient less noisy? |
+# | [GAE](v0_1_6_gae.ipynb) | How much should an advantage rely on the critic, and how much on the real rewards? |
+# | [Trust regions](v0_1_7_trust_regions.ipynb) | How far may a policy change before its old samples become misleading? |
+# | [PPO](v0_1_8_ppo.ipynb) | How can a simple loss keep each update small? |
+# | [Build: REINFORCE and PPO](v0_1_9_build.ipynb) | Can you write both training loops yourself? |
 #
 # ### [Lab v0.2](../labs/v0_2/README.md): SFT and reward models
 #
@@ -176,10 +176,10 @@ plt.show()
 #
 # | Lesson | The question that it answers |
 # |---|---|
-# | [Language models](v0_2_0_language_models.ipynb) | In what sense is a language model a policy? |
-# | [SFT](v0_2_1_sft.ipynb) | How does a model learn from example chats? |
-# | [Reward models](v0_2_2_reward_models.ipynb) | How do choices between two replies become a reward? |
-# | [Build: a sampler and SFT](v0_2_3_build.ipynb) | Can you write the code that samples from a model, and the code that fine-tunes it? |
+# | [Language models](v0_2_1_language_models.ipynb) | In what sense is a language model a policy? |
+# | [SFT](v0_2_2_sft.ipynb) | How does a model learn from example chats? |
+# | [Reward models](v0_2_3_reward_models.ipynb) | How do choices between two replies become a reward? |
+# | [Build: a sampler and SFT](v0_2_4_build.ipynb) | Can you write the code that samples from a model, and the code that fine-tunes it? |
 #
 # ### [Lab v0.3](../labs/v0_3/README.md): RLHF, DPO and GRPO
 #
@@ -187,13 +187,13 @@ plt.show()
 #
 # | Lesson | The question that it answers |
 # |---|---|
-# | [The KL penalty](v0_3_0_kl.ipynb) | How do we measure and limit how far a model has moved from its start? |
-# | [RLHF](v0_3_1_rlhf.ipynb) | How does PPO train a language model against a reward model? |
-# | [DPO](v0_3_2_dpo.ipynb) | Can a model learn from preferences with no reward model and no sampling? |
-# | [Baselines without a critic](v0_3_3_estimators.ipynb) | Can other samples take the place of the critic? |
-# | [GRPO](v0_3_3b_grpo.ipynb) | What exactly does GRPO compute, from a prompt to an update? |
-# | [GRPO's variants](v0_3_3c_variants.ipynb) | Which biases does GRPO have, and what do its variants change? |
-# | [Build: DPO and GRPO](v0_3_4_build.ipynb) | Can you write both training loops yourself? |
+# | [The KL penalty](v0_3_1_kl.ipynb) | How do we measure and limit how far a model has moved from its start? |
+# | [RLHF](v0_3_2_rlhf.ipynb) | How does PPO train a language model against a reward model? |
+# | [DPO](v0_3_3_dpo.ipynb) | Can a model learn from preferences with no reward model and no sampling? |
+# | [Baselines without a critic](v0_3_4_estimators.ipynb) | Can other samples take the place of the critic? |
+# | [GRPO](v0_3_5_grpo.ipynb) | What exactly does GRPO compute, from a prompt to an update? |
+# | [GRPO's variants](v0_3_6_variants.ipynb) | Which biases does GRPO have, and what do its variants change? |
+# | [Build: DPO and GRPO](v0_3_7_build.ipynb) | Can you write both training loops yourself? |
 #
 # ### [Lab v0.4](../labs/v0_4/README.md): verifiable rewards, and OpenRLHF
 #
@@ -202,9 +202,9 @@ plt.show()
 # | Lesson | The question that it answers |
 # |---|---|
 # | [Verifiable rewards](v0_4_1_rlvr.ipynb) | Can a model learn to write out its steps, when only its answer is checked? |
-# | [Reward hacking](v0_4_1b_reward_hacking.ipynb) | What does a model learn from a verifier that has a flaw? |
-# | [Inside OpenRLHF](v0_4_2_openrlhf.ipynb) | How does a large framework carry out one training step? |
-# | [Running OpenRLHF](v0_4_3_openrlhf_rlvr.ipynb) | Which flags and how much memory does a run need? |
+# | [Reward hacking](v0_4_2_reward_hacking.ipynb) | What does a model learn from a verifier that has a flaw? |
+# | [Inside OpenRLHF](v0_4_4_openrlhf.ipynb) | How does a large framework carry out one training step? |
+# | [Running OpenRLHF](v0_4_5_openrlhf_rlvr.ipynb) | Which flags and how much memory does a run need? |
 #
 # ### [Lab v0.5](../labs/v0_5/README.md): agents
 #
@@ -213,14 +213,14 @@ plt.show()
 # | Lesson | The question that it answers |
 # |---|---|
 # | [Tools](v0_5_1_tools.ipynb) | How does a model use a tool, and can RL teach it when to do so? |
-# | [Rollouts and loss masks](v0_5_1b_rollouts.ipynb) | Which tokens of an agent's conversation are trained, and why? |
-# | [Credit for each turn](v0_5_1c_turn_credit.ipynb) | Which rewards should each turn be scored with? |
-# | [Many agents, one reward](v0_5_2_werewolf.ipynb) | Can a team of agents learn from one win or loss? |
+# | [Rollouts and loss masks](v0_5_2_rollouts.ipynb) | Which tokens of an agent's conversation are trained, and why? |
+# | [Credit for each turn](v0_5_4_credit.ipynb) | Which rewards should each turn be scored with? |
+# | [Many agents, one reward](v0_5_8_werewolf.ipynb) | Can a team of agents learn from one win or loss? |
 # | [Build: a tool agent](v0_5_3_build.ipynb) | How much of your GRPO must change to train an agent? |
-# | [A real model on public data (optional)](v0_5_4_svamp.ipynb) | How do we measure a real model's gain, so that others can trust it? |
-# | [Self-play](v0_5_5_self_play.ipynb) | Which opponents should a policy train against? |
-# | [Search](v0_5_6_search.ipynb) | Can a model learn to search from the final answer alone? |
-# | [Credit over many turns](v0_5_7_long_horizon.ipynb) | Can each step get its own credit, when only the end pays? |
+# | [A real model on public data (optional)](v0_7_4_svamp.ipynb) | How do we measure a real model's gain, so that others can trust it? |
+# | [Self-play](v0_5_9_self_play.ipynb) | Which opponents should a policy train against? |
+# | [Search](v0_5_5_search.ipynb) | Can a model learn to search from the final answer alone? |
+# | [Credit over many turns](v0_5_4_credit.ipynb) | Can each step get its own credit, when only the end pays? |
 #
 # ### [Lab v0.6](../labs/v0_6/README.md): scale, and agents in practice
 #
@@ -229,17 +229,17 @@ plt.show()
 # | Lesson | The question that it answers |
 # |---|---|
 # | [Asynchronous sampling](v0_6_1_scale.ipynb) | How do we train on samples from an older policy? |
-# | [GSPO](v0_6_1b_gspo.ipynb) | Should the probability ratio belong to a token or to a whole reply? |
-# | [Overlong replies](v0_6_1c_length.ipynb) | Which reward should a reply get when the token limit cuts it short? |
-# | [Dynamic sampling](v0_6_1d_dynamic_sampling.ipynb) | What should we do with groups whose rewards are all equal? |
-# | [The clinic](v0_6_2_clinic.ipynb) | Can you find a run's fault from its curves and transcripts? |
-# | [Build: GRPO for a long run](v0_6_3_build.ipynb) | Can you refill a batch and split it into parts, and keep the gradient correct? |
-# | [An agent that writes code](v0_6_4_code.ipynb) | What must a reward for code check, so that the agent cannot cheat? |
-# | [Context](v0_6_5_context.ipynb) | How do we train an agent whose episode is longer than its context? |
-# | [Judges and rubrics](v0_6_6_judges.ipynb) | When is it safe to train against another model's grades? |
-# | [On-policy distillation](v0_6_7_distillation.ipynb) | How much faster does a model learn if a teacher grades every token? |
-# | [Your own agent](v0_6_8_own_agent.ipynb) | Can we train an existing agent without changing its code? |
-# | [Agents in OpenRLHF](v0_6_9_openrlhf_agents.ipynb) | How does a multi-turn agent run in OpenRLHF? |
+# | [GSPO](v0_6_2_gspo.ipynb) | Should the probability ratio belong to a token or to a whole reply? |
+# | [Overlong replies](v0_6_3_length.ipynb) | Which reward should a reply get when the token limit cuts it short? |
+# | [Dynamic sampling](v0_6_4_dynamic_sampling.ipynb) | What should we do with groups whose rewards are all equal? |
+# | [The clinic](v0_6_5_clinic.ipynb) | Can you find a run's fault from its curves and transcripts? |
+# | [Build: GRPO for a long run](v0_6_6_build.ipynb) | Can you refill a batch and split it into parts, and keep the gradient correct? |
+# | [An agent that writes code](v0_5_7_code.ipynb) | What must a reward for code check, so that the agent cannot cheat? |
+# | [Context](v0_5_6_context.ipynb) | How do we train an agent whose episode is longer than its context? |
+# | [Judges and rubrics](v0_7_5_judges.ipynb) | When is it safe to train against another model's grades? |
+# | [On-policy distillation](v0_7_3_zero_reward.ipynb) | How much faster does a model learn if a teacher grades every token? |
+# | [Your own agent](v0_7_6_own_agent.ipynb) | Can we train an existing agent without changing its code? |
+# | [Agents in OpenRLHF](v0_6_7_openrlhf_agents.ipynb) | How does a multi-turn agent run in OpenRLHF? |
 #
 # ### [Lab v1.0](../labs/v1_0/README.md): the capstone
 #
@@ -258,71 +258,71 @@ plt.show()
 #
 # Take every lesson in order, if you can. If you have less time, follow the orange boxes:
 #
-# 1. [Bandits](v0_1_1_bandits.ipynb), [MDPs and values](v0_1_2_mdps.ipynb) and [Q-learning](v0_1_2b_q_learning.ipynb)
-# 2. [Policy gradients](v0_1_3_policy_gradients.ipynb), [Baselines](v0_1_3b_baselines.ipynb) and [GAE](v0_1_3c_gae.ipynb)
-# 3. [Trust regions](v0_1_3d_trust_regions.ipynb) and [PPO](v0_1_4_ppo.ipynb)
-# 4. [Language models](v0_2_0_language_models.ipynb), [SFT](v0_2_1_sft.ipynb) and [The KL penalty](v0_3_0_kl.ipynb)
-# 5. [Baselines without a critic](v0_3_3_estimators.ipynb), [GRPO](v0_3_3b_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 6. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_1b_rollouts.ipynb)
+# 1. [Bandits](v0_1_1_bandits.ipynb), [MDPs and values](v0_1_2_mdps.ipynb) and [Q-learning](v0_1_3_q_learning.ipynb)
+# 2. [Policy gradients](v0_1_4_policy_gradients.ipynb), [Baselines](v0_1_5_baselines.ipynb) and [GAE](v0_1_6_gae.ipynb)
+# 3. [Trust regions](v0_1_7_trust_regions.ipynb) and [PPO](v0_1_8_ppo.ipynb)
+# 4. [Language models](v0_2_1_language_models.ipynb), [SFT](v0_2_2_sft.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
+# 5. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
+# 6. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
 #
 # ### You know RL, but not language models
 #
 # Skip lab v0.1.
 #
-# 1. [Language models](v0_2_0_language_models.ipynb), [SFT](v0_2_1_sft.ipynb) and [Reward models](v0_2_2_reward_models.ipynb)
-# 2. [The KL penalty](v0_3_0_kl.ipynb) and [RLHF](v0_3_1_rlhf.ipynb)
-# 3. [Baselines without a critic](v0_3_3_estimators.ipynb), [GRPO](v0_3_3b_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 4. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_1b_rollouts.ipynb)
+# 1. [Language models](v0_2_1_language_models.ipynb), [SFT](v0_2_2_sft.ipynb) and [Reward models](v0_2_3_reward_models.ipynb)
+# 2. [The KL penalty](v0_3_1_kl.ipynb) and [RLHF](v0_3_2_rlhf.ipynb)
+# 3. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
+# 4. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
 #
 # ### You have fine-tuned a model
 #
 # You know SFT, so learn the RL that comes after it.
 #
-# 1. [MDPs and values](v0_1_2_mdps.ipynb), [Policy gradients](v0_1_3_policy_gradients.ipynb) and [Baselines](v0_1_3b_baselines.ipynb)
-# 2. [GAE](v0_1_3c_gae.ipynb), [Trust regions](v0_1_3d_trust_regions.ipynb) and [PPO](v0_1_4_ppo.ipynb)
-# 3. [Reward models](v0_2_2_reward_models.ipynb), [The KL penalty](v0_3_0_kl.ipynb) and [DPO](v0_3_2_dpo.ipynb)
-# 4. [Baselines without a critic](v0_3_3_estimators.ipynb), [GRPO](v0_3_3b_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 5. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_1b_rollouts.ipynb)
+# 1. [MDPs and values](v0_1_2_mdps.ipynb), [Policy gradients](v0_1_4_policy_gradients.ipynb) and [Baselines](v0_1_5_baselines.ipynb)
+# 2. [GAE](v0_1_6_gae.ipynb), [Trust regions](v0_1_7_trust_regions.ipynb) and [PPO](v0_1_8_ppo.ipynb)
+# 3. [Reward models](v0_2_3_reward_models.ipynb), [The KL penalty](v0_3_1_kl.ipynb) and [DPO](v0_3_3_dpo.ipynb)
+# 4. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
+# 5. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
 #
 # ### You want GRPO as soon as possible
 #
 # GRPO has no critic, so you can skip the parts of these lessons that train one.
 #
-# 1. [Policy gradients](v0_1_3_policy_gradients.ipynb) and [Baselines](v0_1_3b_baselines.ipynb)
-# 2. [Trust regions](v0_1_3d_trust_regions.ipynb), for the probability ratio, and [PPO](v0_1_4_ppo.ipynb), for the clipped loss
-# 3. [Language models](v0_2_0_language_models.ipynb) and [The KL penalty](v0_3_0_kl.ipynb)
-# 4. [Baselines without a critic](v0_3_3_estimators.ipynb) and [GRPO](v0_3_3b_grpo.ipynb)
-# 5. [Build: DPO and GRPO](v0_3_4_build.ipynb), for its second half
+# 1. [Policy gradients](v0_1_4_policy_gradients.ipynb) and [Baselines](v0_1_5_baselines.ipynb)
+# 2. [Trust regions](v0_1_7_trust_regions.ipynb), for the probability ratio, and [PPO](v0_1_8_ppo.ipynb), for the clipped loss
+# 3. [Language models](v0_2_1_language_models.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
+# 4. [Baselines without a critic](v0_3_4_estimators.ipynb) and [GRPO](v0_3_5_grpo.ipynb)
+# 5. [Build: DPO and GRPO](v0_3_7_build.ipynb), for its second half
 #
 # ### You use GRPO, and want agents
 #
 # Begin at lab v0.5.
 #
-# 1. [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_1b_rollouts.ipynb) and [Credit for each turn](v0_5_1c_turn_credit.ipynb)
+# 1. [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_2_rollouts.ipynb) and [Credit for each turn](v0_5_4_credit.ipynb)
 # 2. [Build: a tool agent](v0_5_3_build.ipynb)
-# 3. [Credit over many turns](v0_5_7_long_horizon.ipynb) and [Context](v0_6_5_context.ipynb)
-# 4. The one nearest to your task: [Search](v0_5_6_search.ipynb), [An agent that writes code](v0_6_4_code.ipynb), [Many agents, one reward](v0_5_2_werewolf.ipynb) or [Your own agent](v0_6_8_own_agent.ipynb)
+# 3. [Credit over many turns](v0_5_4_credit.ipynb) and [Context](v0_5_6_context.ipynb)
+# 4. The one nearest to your task: [Search](v0_5_5_search.ipynb), [An agent that writes code](v0_5_7_code.ipynb), [Many agents, one reward](v0_5_8_werewolf.ipynb) or [Your own agent](v0_7_6_own_agent.ipynb)
 # 5. [The capstone](v1_0_1_capstone.ipynb)
 #
 # ### You must run OpenRLHF
 #
 # The lessons need no GPU, but a real run does.
 #
-# 1. [GRPO](v0_3_3b_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 2. [Inside OpenRLHF](v0_4_2_openrlhf.ipynb) and [Running OpenRLHF](v0_4_3_openrlhf_rlvr.ipynb)
+# 1. [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
+# 2. [Inside OpenRLHF](v0_4_4_openrlhf.ipynb) and [Running OpenRLHF](v0_4_5_openrlhf_rlvr.ipynb)
 # 3. [Asynchronous sampling](v0_6_1_scale.ipynb)
-# 4. For an agent: [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_1b_rollouts.ipynb) and [Agents in OpenRLHF](v0_6_9_openrlhf_agents.ipynb)
+# 4. For an agent: [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_2_rollouts.ipynb) and [Agents in OpenRLHF](v0_6_7_openrlhf_agents.ipynb)
 #
 # ### You have a broken run
 #
 # Start with the clinic, and then choose by what you see.
 #
-# 1. [The clinic](v0_6_2_clinic.ipynb), for the method of finding a fault
-# 2. The reward rises, but the replies are bad: [Reward hacking](v0_4_1b_reward_hacking.ipynb) and [The KL penalty](v0_3_0_kl.ipynb)
-# 3. The reward does not move, and most groups have equal rewards: [Dynamic sampling](v0_6_1d_dynamic_sampling.ipynb)
-# 4. The replies become too long, or all alike: [Overlong replies](v0_6_1c_length.ipynb) and [GRPO's variants](v0_3_3c_variants.ipynb)
+# 1. [The clinic](v0_6_5_clinic.ipynb), for the method of finding a fault
+# 2. The reward rises, but the replies are bad: [Reward hacking](v0_4_2_reward_hacking.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
+# 3. The reward does not move, and most groups have equal rewards: [Dynamic sampling](v0_6_4_dynamic_sampling.ipynb)
+# 4. The replies become too long, or all alike: [Overlong replies](v0_6_3_length.ipynb) and [GRPO's variants](v0_3_6_variants.ipynb)
 # 5. The sampler and the trainer disagree on probabilities: [Asynchronous sampling](v0_6_1_scale.ipynb)
-# 6. An agent learns very slowly: [Rollouts and loss masks](v0_5_1b_rollouts.ipynb) and [Credit over many turns](v0_5_7_long_horizon.ipynb)
+# 6. An agent learns very slowly: [Rollouts and loss masks](v0_5_2_rollouts.ipynb) and [Credit over many turns](v0_5_4_credit.ipynb)
 #
 # ## How to take a lesson
 #

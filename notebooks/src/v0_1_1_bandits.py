@@ -267,7 +267,7 @@ print(f"best arm in {(greedy == bandit.best_arm).mean():.1%} of pulls")
 #
 # The need to explore is the same. A language model explores by choosing its words at random, with the probabilities that it has learned. If it never writes a good reply, no reward can teach it that reply.
 #
-# **What this does not show.** Our agent keeps one estimate for each of five arms. A language model has far too many possible replies to try each one, so it cannot use such a table, or UCB's counts. [The lesson on policy gradients](v0_1_3_policy_gradients.ipynb) replaces the table with a neural network. Also, we tried only one bandit. The best ε and the best $c$ depend on the arms and on the length of the game.
+# **What this does not show.** Our agent keeps one estimate for each of five arms. A language model has far too many possible replies to try each one, so it cannot use such a table, or UCB's counts. [The lesson on policy gradients](v0_1_4_policy_gradients.ipynb) replaces the table with a neural network. Also, we tried only one bandit. The best ε and the best $c$ depend on the arms and on the length of the game.
 #
 # ## In other frameworks
 #
@@ -305,7 +305,7 @@ print(f"best arm in {(greedy == bandit.best_arm).mean():.1%} of pulls")
 #
 # <details><summary>4. Suppose that the true means change slowly over time. What would you change in the update?</summary>
 #
-# Replace the step size $1/N$ with a constant such as 0.1. Each update then multiplies the weight of all older rewards by 0.9, so recent rewards count most. [Q-learning](v0_1_2b_q_learning.ipynb) does this, because the numbers that it averages change as the agent learns.
+# Replace the step size $1/N$ with a constant such as 0.1. Each update then multiplies the weight of all older rewards by 0.9, so recent rewards count most. [Q-learning](v0_1_3_q_learning.ipynb) does this, because the numbers that it averages change as the agent learns.
 # </details>
 #
 # <details><summary>5. A model answers 50 of 100 test questions correctly. About how large is the error of that accuracy?</summary>

@@ -308,4 +308,4 @@ print("Q at the start with γ = 1 (up, right, down, left):", q_values[dry.start]
 # - Sutton and Barto, *Reinforcement Learning: An Introduction*, 2nd edition (2018), chapters 3 and 4. They write $R_{t+1}$ for our $r_t$.
 # - Bellman, *Dynamic Programming* (1957), where the equation comes from.
 #
-# Next: [Q-learning](v0_1_2b_q_learning.ipynb).
+# Next: [Q-learning](v0_1_3_q_learning.ipynb).

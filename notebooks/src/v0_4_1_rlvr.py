@@ -6,7 +6,7 @@
 #
 # The company DeepSeek made its model R1-Zero by applying RLVR directly to a pretrained model, with no SFT. The replies became longer and more accurate together, although nothing rewarded length.
 #
-# **What does a model learn from nothing but "right" and "wrong"?** You need [GRPO](v0_3_3b_grpo.ipynb). Allow about an hour.
+# **What does a model learn from nothing but "right" and "wrong"?** You need [GRPO](v0_3_5_grpo.ipynb). Allow about an hour.
 
 # %%
 import math
@@ -223,7 +223,7 @@ plt.show()
 # **What this does not show.** We [built our model to behave in this way](../docs/tiny-model.md#What-it-does-not-show): late in its pretraining, a third of the sums had a chain of thought. This is also one seed and 40 sums.
 # Yue et al. found a similar pattern in large models: RL raised pass@1, but for large $k$ the starting models had the higher pass@k. Researchers still disagree on whether long RL also builds new skills, and our model cannot answer that.
 #
-# A longer reply is not evidence of better reasoning by itself. GRPO's loss can also lengthen wrong replies, as [the lesson on its variants](v0_3_3c_variants.ipynb) explains. And a right answer does not prove that the steps before it are right, since no verifier read them.
+# A longer reply is not evidence of better reasoning by itself. GRPO's loss can also lengthen wrong replies, as [the lesson on its variants](v0_3_6_variants.ipynb) explains. And a right answer does not prove that the steps before it are right, since no verifier read them.
 #
 # ## In other frameworks
 #
@@ -271,4 +271,4 @@ plt.show()
 # - Chen et al., *Evaluating Large Language Models Trained on Code* (2021), for the estimate of pass@k.
 # - Yue et al., *Does Reinforcement Learning Really Incentivize Reasoning Capacity in LLMs Beyond the Base Model?* (2025).
 #
-# Next: [reward hacking](v0_4_1b_reward_hacking.ipynb).
+# Next: [reward hacking](v0_4_2_reward_hacking.ipynb).

@@ -5,9 +5,9 @@
 #
 # A program can do both things. A **tool** is a function that a model may ask us to run, such as a calculator, a search engine or a terminal. The model writes a request, we run the function, and the model reads the result and continues. A language model that works in this way is the kind of agent that the rest of this course trains.
 #
-# **How does a model use a tool, and can RL teach it when to do so?** You need [MDPs](v0_1_2_mdps.ipynb), [GRPO](v0_3_3b_grpo.ipynb) and [verifiable rewards](v0_4_1_rlvr.ipynb). Allow about an hour and a half.
+# **How does a model use a tool, and can RL teach it when to do so?** You need [MDPs](v0_1_2_mdps.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [verifiable rewards](v0_4_1_rlvr.ipynb). Allow about an hour and a half.
 #
-# This lesson builds the environment. The next two show [which tokens are trained](v0_5_1b_rollouts.ipynb) and [how much credit each turn gets](v0_5_1c_turn_credit.ipynb).
+# This lesson builds the environment. The next two show [which tokens are trained](v0_5_2_rollouts.ipynb) and [how much credit each turn gets](v0_5_4_credit.ipynb).
 
 # %%
 import json
@@ -262,7 +262,7 @@ print(
 # | verl | Under `actor_rollout_ref.rollout`, set `multi_turn.enable=True` and `agent.default_agent_loop=tool_agent`, and name a file in `multi_turn.function_tool_path` or `multi_turn.tool_config_path`. The default `multi_turn.format` is `hermes`. | `multi_turn.max_assistant_turns` |
 # | OpenRLHF | `--train.agent_func_path` names a file with your environment. Its `step` parses and runs the calls, and returns `environment_feedback`, `rewards` and `done`. | Your `step` must count the turns. |
 #
-# [A later lesson](v0_6_9_openrlhf_agents.ipynb) takes an agent to OpenRLHF.
+# [A later lesson](v0_6_7_openrlhf_agents.ipynb) takes an agent to OpenRLHF.
 #
 # ## Summary
 #
@@ -300,4 +300,4 @@ print(
 # - Kadlčík et al., *Calc-X and Calcformers* (2023), on models that call a calculator.
 # - Jin et al., *Search-R1* (2025), which trains the use of a search engine from an outcome reward.
 #
-# Next: [rollouts and loss masks](v0_5_1b_rollouts.ipynb).
+# Next: [rollouts and loss masks](v0_5_2_rollouts.ipynb).

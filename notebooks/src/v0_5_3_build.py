@@ -3,9 +3,9 @@
 #
 # Your GRPO trains a model that replies once. An agent replies, reads a tool's result, and replies again. In this build you write the whole training loop for such an agent, in under 100 lines.
 #
-# **How much of GRPO must change?** Only the sampling changes. You will reuse `row_advantages` and `grpo_update` from [your GRPO build](v0_3_4_build.ipynb), and `generate` from [your sampler](v0_2_3_build.ipynb), just as they are.
+# **How much of GRPO must change?** Only the sampling changes. You will reuse `row_advantages` and `grpo_update` from [your GRPO build](v0_3_7_build.ipynb), and `generate` from [your sampler](v0_2_4_build.ipynb), just as they are.
 #
-# You also need [tools](v0_5_1_tools.ipynb) and [rollouts](v0_5_1b_rollouts.ipynb). There are four stages, and each is graded alone. The goal is to answer over 90% of the held-out word problems correctly. Allow two hours.
+# You also need [tools](v0_5_1_tools.ipynb) and [rollouts](v0_5_2_rollouts.ipynb). There are four stages, and each is graded alone. The goal is to answer over 90% of the held-out word problems correctly. Allow two hours.
 
 # %%
 import torch
@@ -242,6 +242,6 @@ plot_build(curve, lesson.train("calculator"), "reward")
 # - Jin et al., *Search-R1* (2025), which measures the effect of masking retrieved text.
 # - Feng et al., *ReTool* (2025), on RL with a code interpreter.
 #
-# `pytest labs/v0_5` shows your scorecard. The next lesson is optional. It runs the same method on a model 350 times as large, and you may skip to [self-play](v0_5_5_self_play.ipynb).
+# `pytest labs/v0_5` shows your scorecard. The next lesson is optional. It runs the same method on a model 350 times as large, and you may skip to [self-play](v0_5_9_self_play.ipynb).
 #
-# Next: [a real model on public data](v0_5_4_svamp.ipynb).
+# Next: [a real model on public data](v0_7_4_svamp.ipynb).

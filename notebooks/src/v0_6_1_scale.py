@@ -5,7 +5,7 @@
 #
 # So a large run samples on other machines, with another program, while the last update is still in progress. Its episodes then come from a policy that differs from the one being trained.
 #
-# **What goes wrong when the sampler is behind the trainer, and how do we correct it?** You need [importance sampling](v0_1_3d_trust_regions.ipynb) and [GRPO](v0_3_3b_grpo.ipynb). You need neither Ray nor vLLM. Allow about an hour and a half.
+# **What goes wrong when the sampler is behind the trainer, and how do we correct it?** You need [importance sampling](v0_1_7_trust_regions.ipynb) and [GRPO](v0_3_5_grpo.ipynb). You need neither Ray nor vLLM. Allow about an hour and a half.
 
 # %%
 import time
@@ -28,7 +28,7 @@ lesson = Lesson()
 #
 # Two savings need no more machines, and do not change what is learned. Use them first.
 #
-# **1. Keep the keys and values.** To choose a token, each layer of the model reads two vectors for every earlier token, called its key and its value. They never change, because a token sees only what is before it. So we store them in the KV cache, which you met in [the sampler that you built](v0_2_3_build.ipynb).
+# **1. Keep the keys and values.** To choose a token, each layer of the model reads two vectors for every earlier token, called its key and its value. They never change, because a token sees only what is before it. So we store them in the KV cache, which you met in [the sampler that you built](v0_2_4_build.ipynb).
 # A reply of $T$ tokens then costs the work of $T$ positions. Without the cache it costs $1 + 2 + \dots + T$, which is about $T^2/2$. Between an agent's turns we keep the cache too, and read only the tool's result. The cache is valid until the weights change.
 
 # %%
@@ -102,7 +102,7 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # $A$ is the token's advantage, and $\epsilon$ is the clip range. PPO maximises the mean of $f$ over tokens that $\pi_{\text{old}}$ samples. Our tokens come from $\mu$, so their plain mean estimates something else.
 #
-# **2. Weigh each sample.** Recall [importance sampling](v0_1_3d_trust_regions.ipynb). Write the mean that we want as a sum over all tokens, and multiply and divide by $\mu$:
+# **2. Weigh each sample.** Recall [importance sampling](v0_1_7_trust_regions.ipynb). Write the mean that we want as a sum over all tokens, and multiply and divide by $\mu$:
 #
 # $$\sum_a \pi_{\text{old}}(a \mid s)\, f(a) = \sum_a \mu(a \mid s)\, \frac{\pi_{\text{old}}(a \mid s)}{\mu(a \mid s)}\, f(a) = \mathbb{E}_{a \sim \mu}\big[w\, f(a)\big], \qquad w = \frac{\pi_{\text{old}}(a \mid s)}{\mu(a \mid s)}.$$
 #
@@ -110,7 +110,7 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # Do not confuse $w$ with $\rho$. The ratio $\rho$ measures how far this step has moved the policy, and it carries the gradient. The weight $w$ measures how far the sampler was from the trainer before the step. It contains no $\theta$, so it is a constant.
 #
-# **3. Use one weight for each token.** Step 2 corrects the choice of one token. But $\mu$ also chose the earlier tokens, which made the state, and the later ones, which decided the reward. An exact correction multiplies the weights of all the reply's tokens. That product varies far too much, as [the next lesson](v0_6_1b_gspo.ipynb) shows. So each token gets only its own weight, and we accept some bias.
+# **3. Use one weight for each token.** Step 2 corrects the choice of one token. But $\mu$ also chose the earlier tokens, which made the state, and the later ones, which decided the reward. An exact correction multiplies the weights of all the reply's tokens. That product varies far too much, as [the next lesson](v0_6_2_gspo.ipynb) shows. So each token gets only its own weight, and we accept some bias.
 #
 # **4. Limit the weight.** Even one token's weight can be huge. If $\mu$ gave a token 0.0001 and the trainer gives it 0.1, then $w = 1000$, and that token outweighs hundreds of others. So we choose two bounds, $w_{\text{low}}$ and $w_{\text{high}}$. Ours are 0.5 and 5 by default, as in OpenRLHF. There are two common rules for a weight outside them.
 #
@@ -134,7 +134,7 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # A reply is one token, which is either good or bad. The sampler is old, and writes each half of the time. So the mean reward is 0.5, and the advantages are +0.5 and −0.5. The trainer has already learned: it gives the bad token the probability $q = 0.01$.
 #
-# We ask how strongly the update lowers the bad token's logit $z$. By the derivative of the softmax, from [the lesson on policy gradients](v0_1_3_policy_gradients.ipynb), the slope of $\log \pi_\theta(\text{bad})$ with respect to $z$ is $1 - q = 0.99$. The slope of $\log \pi_\theta(\text{good})$ is $-q = -0.01$.
+# We ask how strongly the update lowers the bad token's logit $z$. By the derivative of the softmax, from [the lesson on policy gradients](v0_1_4_policy_gradients.ipynb), the slope of $\log \pi_\theta(\text{bad})$ with respect to $z$ is $1 - q = 0.99$. The slope of $\log \pi_\theta(\text{good})$ is $-q = -0.01$.
 # In a step's first update $\rho = 1$, so a token's gradient is its advantage times that slope:
 #
 # - The bad token gives $-0.5 \times 0.99 = -0.495$. Its weight is $w = 0.01 / 0.5 = 0.02$.
@@ -287,4 +287,4 @@ plt.show()
 # - Ling Team, *Every Step Evolves: Scaling Reinforcement Learning for Trillion-Scale Thinking Model* (2025), on IcePop.
 # - Kwon et al., *Efficient Memory Management for Large Language Model Serving with PagedAttention* (2023), on vLLM.
 #
-# Next: [one ratio for a whole reply](v0_6_1b_gspo.ipynb).
+# Next: [one ratio for a whole reply](v0_6_2_gspo.ipynb).

@@ -5,7 +5,7 @@
 #
 # **Can you start from a one-sentence task, and produce an agent that someone else could use?** This lesson is a project. You design each part, test it without a model, and then train.
 #
-# You need [SFT](v0_2_1_sft.ipynb), [GRPO](v0_3_3b_grpo.ipynb), [reward hacking](v0_4_1b_reward_hacking.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours.
+# You need [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb), [reward hacking](v0_4_2_reward_hacking.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours.
 
 # %%
 import random
@@ -53,7 +53,7 @@ lesson = Lesson()
 # | When does an episode end? | at a reply with no tool call, or after 5 turns |
 # | When is the reward paid? | once, at the final report |
 #
-# The agent does not see the whole state, so the environment is partially observable, like [the game of werewolf](v0_5_2_werewolf.ipynb). The agent must use actions to get information, although those actions earn nothing themselves. A careful clerk needs at most four turns, so the limit of five allows every correct solution.
+# The agent does not see the whole state, so the environment is partially observable, like [the game of werewolf](v0_5_8_werewolf.ipynb). The agent must use actions to get information, although those actions earn nothing themselves. A careful clerk needs at most four turns, so the limit of five allows every correct solution.
 #
 # ## Tools with a state
 #
@@ -321,7 +321,7 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 #
 # | Framework | Where the shop would go |
 # |---|---|
-# | OpenRLHF | A subclass of `AgentInstanceBase`, in the file given by `--train.agent_func_path`. Its `step` returns `rewards`, `environment_feedback` and `done`. [The lesson on agents in OpenRLHF](v0_6_9_openrlhf_agents.ipynb) has the details. |
+# | OpenRLHF | A subclass of `AgentInstanceBase`, in the file given by `--train.agent_func_path`. Its `step` returns `rewards`, `environment_feedback` and `done`. [The lesson on agents in OpenRLHF](v0_6_7_openrlhf_agents.ipynb) has the details. |
 # | TRL | A class given to `GRPOTrainer` as `environment_factory`. Each rollout has its own instance. `reset` starts an order, `get_reward` can read the shop's state, and its other public methods are the tools. Instances are used again, so `reset` must empty the list of sales. |
 # | verl | Subclasses of `BaseTool`, listed in the file given by `actor_rollout_ref.rollout.multi_turn.tool_config_path`. The standard tool loop creates and releases a tool instance for each call. So the shop must be kept outside that instance, for example in your own subclass of `AgentLoopBase`. |
 #

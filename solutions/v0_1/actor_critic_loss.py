@@ -1,4 +1,4 @@
-"""Exercise actor_critic_loss, from notebooks/v0_1_3b_baselines.ipynb.
+"""Exercise actor_critic_loss, from notebooks/v0_1_5_baselines.ipynb.
 
 Check it:  pytest labs/v0_1 -k actor_critic_loss
 Stuck?     agentrl-lab hint actor_critic_loss

@@ -2,7 +2,7 @@
 
 A batch is a dict of tensors, each with a row for every step. None of them carries a gradient.
 
-This build is from notebooks/v0_1_5_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_1_9_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_1 -k build_ppo
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

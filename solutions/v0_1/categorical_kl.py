@@ -1,4 +1,4 @@
-"""Exercise categorical_kl, from notebooks/v0_1_3d_trust_regions.ipynb.
+"""Exercise categorical_kl, from notebooks/v0_1_7_trust_regions.ipynb.
 
 Check it:  pytest labs/v0_1 -k categorical_kl
 Stuck?     agentrl-lab hint categorical_kl

@@ -1,4 +1,4 @@
-"""Exercise gae, from notebooks/v0_1_3c_gae.ipynb.
+"""Exercise gae, from notebooks/v0_1_6_gae.ipynb.
 
 Check it:  pytest labs/v0_1 -k gae
 Stuck?     agentrl-lab hint gae

@@ -1,4 +1,4 @@
-"""Exercise importance_estimate, from notebooks/v0_1_3d_trust_regions.ipynb.
+"""Exercise importance_estimate, from notebooks/v0_1_7_trust_regions.ipynb.
 
 Check it:  pytest labs/v0_1 -k importance_estimate
 Stuck?     agentrl-lab hint importance_estimate

@@ -1,4 +1,4 @@
-"""Exercise ppo_update, from notebooks/v0_1_4_ppo.ipynb.
+"""Exercise ppo_update, from notebooks/v0_1_8_ppo.ipynb.
 
 Check it:  pytest labs/v0_1 -k ppo_update
 Stuck?     agentrl-lab hint ppo_update

@@ -1,4 +1,4 @@
-"""Exercise td_target, from notebooks/v0_1_2b_q_learning.ipynb.
+"""Exercise td_target, from notebooks/v0_1_3_q_learning.ipynb.
 
 Check it:  pytest labs/v0_1 -k td_target
 Stuck?     agentrl-lab hint td_target

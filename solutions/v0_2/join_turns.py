@@ -1,4 +1,4 @@
-"""Exercise join_turns, from notebooks/v0_2_1_sft.ipynb.
+"""Exercise join_turns, from notebooks/v0_2_2_sft.ipynb.
 
 Check it:  pytest labs/v0_2 -k join_turns
 Stuck?     agentrl-lab hint join_turns

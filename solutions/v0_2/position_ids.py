@@ -1,4 +1,4 @@
-"""Exercise position_ids, from notebooks/v0_2_0_language_models.ipynb.
+"""Exercise position_ids, from notebooks/v0_2_1_language_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k position_ids
 Stuck?     agentrl-lab hint position_ids

@@ -1,4 +1,4 @@
-"""Exercise sequence_scores, from notebooks/v0_2_2_reward_models.ipynb.
+"""Exercise sequence_scores, from notebooks/v0_2_3_reward_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k sequence_scores
 Stuck?     agentrl-lab hint sequence_scores

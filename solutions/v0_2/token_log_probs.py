@@ -1,4 +1,4 @@
-"""Exercise token_log_probs, from notebooks/v0_2_0_language_models.ipynb.
+"""Exercise token_log_probs, from notebooks/v0_2_1_language_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k token_log_probs
 Stuck?     agentrl-lab hint token_log_probs

@@ -1,4 +1,4 @@
-"""Exercise top_p_filter, from notebooks/v0_2_0_language_models.ipynb.
+"""Exercise top_p_filter, from notebooks/v0_2_1_language_models.ipynb.
 
 Check it:  pytest labs/v0_2 -k top_p_filter
 Stuck?     agentrl-lab hint top_p_filter

@@ -2,7 +2,7 @@
 
 The goal is to write a better story than the starting model in at least 70% of the comparisons.
 
-This build is from notebooks/v0_3_4_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_3_7_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_3 -k build_dpo
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

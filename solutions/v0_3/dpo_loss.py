@@ -1,4 +1,4 @@
-"""Exercise dpo_loss, from notebooks/v0_3_2_dpo.ipynb.
+"""Exercise dpo_loss, from notebooks/v0_3_3_dpo.ipynb.
 
 Check it:  pytest labs/v0_3 -k dpo_loss
 Stuck?     agentrl-lab hint dpo_loss

@@ -1,4 +1,4 @@
-"""Exercise token_entropy, from notebooks/v0_3_3c_variants.ipynb.
+"""Exercise token_entropy, from notebooks/v0_3_6_variants.ipynb.
 
 Check it:  pytest labs/v0_3 -k token_entropy
 Stuck?     agentrl-lab hint token_entropy

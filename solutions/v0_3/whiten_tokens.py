@@ -1,4 +1,4 @@
-"""Exercise whiten_tokens, from notebooks/v0_3_1_rlhf.ipynb.
+"""Exercise whiten_tokens, from notebooks/v0_3_2_rlhf.ipynb.
 
 Check it:  pytest labs/v0_3 -k whiten_tokens
 Stuck?     agentrl-lab hint whiten_tokens

@@ -1,4 +1,4 @@
-"""Exercise action_spans, from notebooks/v0_4_2_openrlhf.ipynb.
+"""Exercise action_spans, from notebooks/v0_4_4_openrlhf.ipynb.
 
 Check it:  pytest labs/v0_4 -k action_spans
 Stuck?     agentrl-lab hint action_spans

@@ -1,4 +1,4 @@
-"""Exercise kv_cache_bytes, from notebooks/v0_4_3_openrlhf_rlvr.ipynb.
+"""Exercise kv_cache_bytes, from notebooks/v0_4_5_openrlhf_rlvr.ipynb.
 
 Check it:  pytest labs/v0_4 -k kv_cache_bytes
 Stuck?     agentrl-lab hint kv_cache_bytes

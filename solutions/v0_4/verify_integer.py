@@ -1,4 +1,4 @@
-"""Exercise verify_integer, from notebooks/v0_4_1b_reward_hacking.ipynb.
+"""Exercise verify_integer, from notebooks/v0_4_2_reward_hacking.ipynb.
 
 Check it:  pytest labs/v0_4 -k verify_integer
 Stuck?     agentrl-lab hint verify_integer

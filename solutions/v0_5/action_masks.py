@@ -1,4 +1,4 @@
-"""Exercise action_masks, from notebooks/v0_5_1b_rollouts.ipynb.
+"""Exercise action_masks, from notebooks/v0_5_2_rollouts.ipynb.
 
 Check it:  pytest labs/v0_5 -k action_masks
 Stuck?     agentrl-lab hint action_masks

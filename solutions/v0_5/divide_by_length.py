@@ -1,4 +1,4 @@
-"""Exercise divide_by_length, from notebooks/v0_5_2_werewolf.ipynb.
+"""Exercise divide_by_length, from notebooks/v0_5_8_werewolf.ipynb.
 
 Check it:  pytest labs/v0_5 -k divide_by_length
 Stuck?     agentrl-lab hint divide_by_length

@@ -1,4 +1,4 @@
-"""Exercise draw_opponents, from notebooks/v0_5_5_self_play.ipynb.
+"""Exercise draw_opponents, from notebooks/v0_5_9_self_play.ipynb.
 
 Check it:  pytest labs/v0_5 -k draw_opponents
 Stuck?     agentrl-lab hint draw_opponents

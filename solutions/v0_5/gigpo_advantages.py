@@ -1,4 +1,4 @@
-"""Exercise gigpo_advantages, from notebooks/v0_5_7_long_horizon.ipynb.
+"""Exercise gigpo_advantages, from notebooks/v0_5_4_credit.ipynb.
 
 Check it:  pytest labs/v0_5 -k gigpo_advantages
 Stuck?     agentrl-lab hint gigpo_advantages

@@ -1,4 +1,4 @@
-"""Exercise group_by_state, from notebooks/v0_5_7_long_horizon.ipynb.
+"""Exercise group_by_state, from notebooks/v0_5_4_credit.ipynb.
 
 Check it:  pytest labs/v0_5 -k group_by_state
 Stuck?     agentrl-lab hint group_by_state

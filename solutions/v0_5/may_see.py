@@ -1,4 +1,4 @@
-"""Exercise may_see, from notebooks/v0_5_2_werewolf.ipynb.
+"""Exercise may_see, from notebooks/v0_5_8_werewolf.ipynb.
 
 Check it:  pytest labs/v0_5 -k may_see
 Stuck?     agentrl-lab hint may_see

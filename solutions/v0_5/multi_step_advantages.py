@@ -1,4 +1,4 @@
-"""Exercise multi_step_advantages, from notebooks/v0_5_2_werewolf.ipynb.
+"""Exercise multi_step_advantages, from notebooks/v0_5_8_werewolf.ipynb.
 
 Check it:  pytest labs/v0_5 -k multi_step_advantages
 Stuck?     agentrl-lab hint multi_step_advantages

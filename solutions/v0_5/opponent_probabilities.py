@@ -1,4 +1,4 @@
-"""Exercise opponent_probabilities, from notebooks/v0_5_5_self_play.ipynb.
+"""Exercise opponent_probabilities, from notebooks/v0_5_9_self_play.ipynb.
 
 Check it:  pytest labs/v0_5 -k opponent_probabilities
 Stuck?     agentrl-lab hint opponent_probabilities

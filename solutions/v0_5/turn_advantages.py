@@ -1,4 +1,4 @@
-"""Exercise turn_advantages, from notebooks/v0_5_1c_turn_credit.ipynb.
+"""Exercise turn_advantages, from notebooks/v0_5_4_credit.ipynb.
 
 Check it:  pytest labs/v0_5 -k turn_advantages
 Stuck?     agentrl-lab hint turn_advantages

@@ -1,4 +1,4 @@
-"""Exercise winning_side, from notebooks/v0_5_2_werewolf.ipynb.
+"""Exercise winning_side, from notebooks/v0_5_8_werewolf.ipynb.
 
 Check it:  pytest labs/v0_5 -k winning_side
 Stuck?     agentrl-lab hint winning_side

@@ -1,4 +1,4 @@
-"""Exercise with_observations, from notebooks/v0_5_6_search.ipynb.
+"""Exercise with_observations, from notebooks/v0_5_5_search.ipynb.
 
 Check it:  pytest labs/v0_5 -k with_observations
 Stuck?     agentrl-lab hint with_observations

@@ -1,4 +1,4 @@
-"""Exercise fill_batch, from notebooks/v0_6_1d_dynamic_sampling.ipynb.
+"""Exercise fill_batch, from notebooks/v0_6_4_dynamic_sampling.ipynb.
 
 Check it:  pytest labs/v0_6 -k fill_batch
 Stuck?     agentrl-lab hint fill_batch

@@ -1,4 +1,4 @@
-"""Exercise read_steps, from notebooks/v0_6_9_openrlhf_agents.ipynb.
+"""Exercise read_steps, from notebooks/v0_6_7_openrlhf_agents.ipynb.
 
 Check it:  pytest labs/v0_6 -k read_steps
 Stuck?     agentrl-lab hint read_steps

@@ -1,4 +1,4 @@
-"""Exercise rollout_faults, from notebooks/v0_6_9_openrlhf_agents.ipynb.
+"""Exercise rollout_faults, from notebooks/v0_6_7_openrlhf_agents.ipynb.
 
 Check it:  pytest labs/v0_6 -k rollout_faults
 Stuck?     agentrl-lab hint rollout_faults

@@ -1,4 +1,4 @@
-"""Exercise warning_signs, from notebooks/v0_6_9_openrlhf_agents.ipynb.
+"""Exercise warning_signs, from notebooks/v0_6_7_openrlhf_agents.ipynb.
 
 Check it:  pytest labs/v0_6 -k warning_signs
 Stuck?     agentrl-lab hint warning_signs

@@ -281,6 +281,21 @@ WRONG = {
         ("of_episodes + ", "", "episode's advantage"),
         ("weight * ", "", "`weight`"),
     ],
+    "extract_code": [("[-1]", "[0]", "first block"), ("parts[1::2] or ", "", "text after")],
+    "code_reward": [
+        ("(visible and hidden)", "visible", "only the visible"),
+        ("(visible and hidden)", "hidden", "wrong too"),
+        ("(n_attempts - 1)", "n_attempts", "first attempt is free"),
+    ],
+    "windowed": [
+        ("*opening, ", "", "dropped the opening"),
+        ("[-window:]", "[:window]", "first exchanges"),
+    ],
+    "with_notes": [
+        (", *latest", "", "dropped the latest"),
+        ("**last, ", '"role": "user", ', "other keys"),
+        ("*earlier, last = opening", '*earlier, last = opening; last["seen"] = True', "in place"),
+    ],
 }
 
 # exercise -> the body of a right answer unlike the reference
@@ -437,4 +452,21 @@ RIGHT = {
             first, returns = first + [score] * len(paid), returns + own[:-1]
         second = step_advantages(sum(states, []), torch.tensor(returns), compare)
         return torch.tensor(first) + weight * second""",
+    "extract_code": """
+        block, inside = None, False
+        for line in reply.splitlines():
+            if line.startswith("```"):
+                inside = not inside
+                block = [] if inside else block
+            elif inside:
+                block.append(line)
+        return (reply if block is None else chr(10).join(block)).strip()""",
+    "code_reward": """
+        return retry_factor**n_attempts / retry_factor if visible and hidden else 0.0""",
+    "windowed": """
+        return sum(exchanges[max(0, len(exchanges) - window) :], opening)""",
+    "with_notes": """
+        task = dict(opening[-1])
+        task["content"] += chr(10) + "Notes: " + notes
+        return opening[:-1] + [task] + latest""",
 }

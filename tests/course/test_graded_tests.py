@@ -15,6 +15,7 @@ from tests.course import (
     answers_v0_4,
     answers_v0_5,
     answers_v0_6,
+    answers_v0_7,
     answers_v1_0,
 )
 from tests.course.mutation import mutants
@@ -27,6 +28,7 @@ ANSWERS = {
     "v0_4": answers_v0_4,
     "v0_5": answers_v0_5,
     "v0_6": answers_v0_6,
+    "v0_7": answers_v0_7,
     "v1_0": answers_v1_0,
 }
 

@@ -202,7 +202,7 @@ def test_answers_and_notes_follow_what_the_course_moved(course, monkeypatch):
 @pytest.mark.parametrize("released", [False, True])
 def test_a_copy_takes_the_installed_course(tmp_path, monkeypatch, cli, released):
     root = working_copy.lay_out(tmp_path / "copy").root
-    lesson = root / "notebooks" / "v0_1_4_ppo.ipynb"
+    lesson = root / "notebooks" / "v0_1_8_ppo.ipynb"
     newest = cells_in(lesson)
     # Turn it into an older copy: with another lesson and stub, and without a build.
     lesson.write_bytes(notebook(newest[0], "an old cell"))

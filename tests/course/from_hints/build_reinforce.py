@@ -2,7 +2,7 @@
 
 The goal is to solve CartPole: a mean return of at least 475, out of 500.
 
-This build is from notebooks/v0_1_5_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_1_9_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_1 -k build_reinforce
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

@@ -8,7 +8,7 @@ The goal is the very tokens that each prompt would get alone and with no cache.
 far), with 1 on real tokens and 0 on padding. `cache` is None at first, and then `output.cache`.
 `output.logits` is (rows, new tokens, vocabulary). Sampling needs no gradient, so keep none.
 
-This build is from notebooks/v0_2_3_build.ipynb. Each stage is graded alone.
+This build is from notebooks/v0_2_4_build.ipynb. Each stage is graded alone.
 
 Check it:  pytest labs/v0_2 -k build_sampler
 Stuck?     agentrl-lab hint NAME_OF_THE_STAGE

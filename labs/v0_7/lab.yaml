@@ -1,0 +1,5 @@
+title: Real agents
+notebooks:
+  v0_7_3_zero_reward: [reverse_kl, distillation_losses]
+  v0_7_5_judges: [yes_probability, cohens_kappa, rubric_reward]
+  v0_7_6_own_agent: [same_reply, continuation, join_calls]
