@@ -12,7 +12,6 @@ from torch import Tensor
 from agentrl_lab.exercise import exercise
 
 
-@exercise("v0_5")
 def group_by_state(states: list[str]) -> list[list[int]]:
     """Find the steps that were taken from the same state.
 

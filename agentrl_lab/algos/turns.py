@@ -57,7 +57,6 @@ def multi_step_advantages(
     return compare(rewards[None])[0].repeat_interleave(n_replies)
 
 
-@exercise("v0_5")
 def divide_by_length(advantages: Tensor, n_replies: Tensor) -> Tensor:
     """Share an episode's advantage among its replies, so a long game weighs no more than a short.
 

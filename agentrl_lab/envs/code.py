@@ -42,21 +42,37 @@ class CodeSettings(Settings):
 
 
 @exercise("v0_5")
-def code_reward(visible: bool, hidden: bool, n_attempts: int, retry_factor: float) -> float:
-    """Repair this reward, which rewards a program that only copies the visible tests' answers:
+def code_turn(
+    visible_failure: str, hidden_failure: str, n_attempts: int, attempts: int, retry_factor: float
+) -> Turn:
+    """The code environment's move, after a program has been tested.
 
-        return visible * retry_factor ** (n_attempts - 1)
+    If a visible test failed and an attempt is left, the seat `SEAT` is asked again with a list of
+    one message, `{"role": "user", "content": visible_failure}`. That turn has no reward or scores.
 
-    A program is correct if it passes both sets of tests, and then gets the reward above. Every
-    other program gets 0, so that cheating gains nothing over an honest failure.
+    Otherwise the episode ends. The agent must learn nothing about the hidden tests, not even by
+    getting another attempt. A program that passes both sets is correct, and earns 1, multiplied by
+    `retry_factor` for each attempt after the first. Any other earns 0. The scores, each 1 or 0, are
+    `accuracy` (correct), `visible_rate` (passes the visible tests), `overfit_rate` (passes only
+    those) and `mended_rate` (correct, but not in the first attempt).
 
     Args:
-        visible: whether the last program passed all the tests in the prompt.
-        hidden: whether it passed all those that the model never sees.
-        n_attempts: 1 or more.
-        retry_factor: what each attempt after the first multiplies the reward by, such as 0.9.
+        visible_failure: how a test in the prompt failed, or "" if all passed.
+        hidden_failure: the same for the tests that the agent never sees.
+        n_attempts: the programs so far, this one included.
+        attempts: the most that are allowed.
     """
-    return (visible and hidden) * retry_factor ** (n_attempts - 1)
+    if visible_failure and n_attempts < attempts:
+        return Turn({SEAT: [{"role": "user", "content": visible_failure}]})
+    visible = not visible_failure
+    correct = visible and not hidden_failure
+    scores = {
+        "accuracy": correct,
+        "visible_rate": visible,
+        "overfit_rate": visible and not correct,
+        "mended_rate": correct and n_attempts > 1,
+    }
+    return Turn(reward=correct * retry_factor ** (n_attempts - 1), scores=scores)
 
 
 class CodeEnv:
@@ -80,20 +96,13 @@ class CodeEnv:
     def _try(self, reply: str) -> Turn:
         settings, suite, self.n_attempts = self.settings, self.suite, self.n_attempts + 1
         program = tuple(find_program(reply, suite.names, suite.starter))
-        failure = self.test(suite, program, suite.visible)
-        if failure and self.n_attempts < settings.attempts:
-            return Turn({SEAT: [{"role": "user", "content": failure}]}, log=[unseen_event(failure)])
-        visible = not failure
-        correct = not (failure := failure or self.test(suite, program, suite.hidden))
-        counted = correct if settings.paid_on == "hidden" else True
-        scores = {
-            "accuracy": correct,
-            "visible_rate": visible,
-            "overfit_rate": visible and not correct,
-            "mended_rate": correct and self.n_attempts > 1,
-        }
-        reward = code_reward(visible, counted, self.n_attempts, settings.retry_factor)
-        return Turn(reward=reward, scores=scores, log=[unseen_event(failure)] if failure else [])
+        visible = self.test(suite, program, suite.visible)
+        hidden = "" if visible else self.test(suite, program, suite.hidden)
+        rules = self.n_attempts, settings.attempts, settings.retry_factor
+        turn = code_turn(visible, hidden, *rules)
+        if settings.paid_on == "visible":
+            turn = replace(turn, reward=code_turn(visible, "", *rules).reward)
+        return replace(turn, log=[unseen_event(visible or hidden)] if visible or hidden else [])
 
 
 def code_envs(config: EnvSettings) -> MakeEnv:

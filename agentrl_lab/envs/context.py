@@ -4,7 +4,7 @@ This wraps any environment. Each new context is a training sample of its own, so
 trained under exactly the text that it was sampled from.
 """
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -41,36 +41,38 @@ class ContextSettings(Settings):
 
 
 @exercise("v0_5")
-def windowed(opening: list[Message], exchanges: list[Exchange], window: int) -> list[Message]:
-    """The context of an agent that keeps its task and its latest turns.
+def next_context(
+    opening: list[Message], exchanges: list[Exchange], notes: str | None, settings: ContextSettings
+) -> tuple[str, list[Message]]:
+    """Decide what the agent reads next. Return a kind of move, and one flat list of messages.
+
+    The first rule that applies decides. A setting of 0 switches its rule off.
+
+    1. The agent has just written `notes`: "replace" the context with the opening and the latest
+       exchange. Add "\\nNotes: " and the notes to the content of the opening's last message, and
+       keep its other keys. Some chat templates refuse two user messages in a row.
+    2. There are more exchanges than `settings.window`: "replace" the context with the opening and
+       that many of the latest exchanges.
+    3. There are more exchanges than `settings.notes_every`: "ask" for notes, with one message,
+       `{"role": "user", "content": settings.notes_prompt}`.
+    4. Otherwise "append" the latest exchange, without the reply, which the context already holds.
 
     Args:
-        opening: the messages before the first reply, which state the task. They always stay.
-        exchanges: for each turn so far, a list of the agent's reply and all that answered it. One
-            is kept whole or not at all, so that no tool result loses its call. Change no input.
-        window: how many exchanges to keep, 1 or more. There may be fewer.
-
-    Returns:
-        One flat list of messages, in their order.
+        opening: the messages before the first reply, which state the task. Change no input, or
+            the next context would hold the old notes too.
+        exchanges: at least one. Each is a list of the agent's reply and all that answered it.
+        notes: None unless they have just been written. They may be empty.
     """
-    return [*opening, *(message for exchange in exchanges[-window:] for message in exchange)]
-
-
-@exercise("v0_5")
-def with_notes(opening: list[Message], notes: str, latest: Exchange) -> list[Message]:
-    """The context after the agent has written notes: its task, the notes, and the latest exchange.
-
-    Add "\\nNotes: " and the notes to the content of the opening's last message, and keep its other
-    keys. A message of their own would put two user messages in a row, which some chat templates
-    refuse.
-
-    Args:
-        opening: at least one message. Change neither the list nor its messages, or the next
-            context would hold the old notes too.
-        latest: the agent's last action and its result, which it has not read yet.
-    """
-    *earlier, last = opening
-    return [*earlier, {**last, "content": f"{last['content']}\nNotes: {notes}"}, *latest]
+    if notes is not None:
+        *earlier, last = opening
+        noted: Message = {**last, "content": f"{last['content']}\nNotes: {notes}"}
+        return "replace", [*earlier, noted, *exchanges[-1]]
+    if 0 < settings.window < len(exchanges):
+        kept = exchanges[-settings.window :]
+        return "replace", [*opening, *(message for exchange in kept for message in exchange)]
+    if 0 < settings.notes_every < len(exchanges):
+        return "ask", [{"role": "user", "content": settings.notes_prompt}]
+    return "append", exchanges[-1][1:]
 
 
 class ManagedContext:
@@ -98,15 +100,12 @@ class ManagedContext:
     def step(self, replies: Mapping[str, Reply]) -> Turn | Awaitable[Turn]:
         if not (held := self.held):
             return self._managed(self.env.step(replies), replies[self.seat].text)
-        notes, latest = after_thinking(replies[self.seat].text).strip(), self.exchanges[-1]
-        self.held, self.exchanges = None, [latest]
-        context = with_notes(self.opening, notes, latest)
-        return self._replaced(
-            Turn(choices=held.choices, formats=held.formats, tools=held.tools), context
-        )
+        notes = after_thinking(replies[self.seat].text).strip()
+        self.held, self.exchanges = None, self.exchanges[-1:]
+        return self._next(Turn(choices=held.choices, formats=held.formats, tools=held.tools), notes)
 
     async def _managed(self, pending: Turn | Awaitable[Turn], reply: str | None) -> Turn:
-        turn, settings = await settled(pending), self.settings
+        turn = await settled(pending)
         if not (isinstance(turn, Turn) and turn.ask):
             return turn
         self.seat = self.seat or next(iter(turn.ask))
@@ -117,13 +116,12 @@ class ManagedContext:
             self.opening, self.exchanges = messages, []
             return turn
         self.exchanges.append([{"role": "assistant", "content": reply}, *messages])
-        if 0 < settings.window < len(self.exchanges):
-            return self._replaced(turn, windowed(self.opening, self.exchanges, settings.window))
-        if 0 < settings.notes_every < len(self.exchanges):
-            self.held = turn
-            request: Message = {"role": "user", "content": settings.notes_prompt}
-            return replace(turn, ask={self.seat: [request]}, choices={})
-        return turn
+        return self._next(turn, notes=None)
 
-    def _replaced(self, turn: Turn, context: Sequence[Message]) -> Turn:
-        return replace(turn, ask={self.seat: context}, new_context=[self.seat])
+    def _next(self, turn: Turn, notes: str | None) -> Turn:
+        move, messages = next_context(self.opening, self.exchanges, notes, self.settings)
+        if move == "ask":
+            self.held = turn
+            return replace(turn, ask={self.seat: messages}, choices={})
+        replaced = [self.seat] if move == "replace" else []
+        return replace(turn, ask={self.seat: messages}, new_context=replaced)

@@ -42,11 +42,14 @@ def run_calls(reply: str) -> list[str]:
 def result_tokens(tokenizer: Any, results: list[str]) -> list[int]:
     """Stage 2. Return the ids between a reply's end token and the start of the next reply.
 
-    They are a line break, a message with the role `tool` for each result, and the next header.
+    They are what the tokenizer's template puts there in a whole chat, with a `tool` message for
+    each result. The end token is `tokenizer.eos_token`. Add nothing, such as a start token.
     """
-    chat = [{"role": "tool", "content": result} for result in results]
-    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-    return tokenizer.encode("\n") + ids
+    chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "THE_REPLY"}]
+    chat += [{"role": "tool", "content": result} for result in results]
+    text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+    after = text.partition("THE_REPLY" + tokenizer.eos_token)[2]
+    return tokenizer.encode(after, add_special_tokens=False)
 
 
 @exercise("v0_5")

@@ -44,7 +44,6 @@ def action_masks(spans: list[tuple[int, int]], per_turn: bool) -> list[list[bool
     return masks
 
 
-@exercise("v0_5")
 def with_observations(actions: list[bool]) -> list[bool]:
     """The wrong mask, for an experiment: it also trains what the environment said between replies.
 

@@ -37,7 +37,8 @@ def run_calls(reply: str) -> list[str]:
 def result_tokens(tokenizer: Any, results: list[str]) -> list[int]:
     """Stage 2. Return the ids between a reply's end token and the start of the next reply.
 
-    They are a line break, a message with the role `tool` for each result, and the next header.
+    They are what the tokenizer's template puts there in a whole chat, with a `tool` message for
+    each result. The end token is `tokenizer.eos_token`. Add nothing, such as a start token.
     """
     raise NotImplementedError  # Replace this line with your code.
 

@@ -54,12 +54,6 @@ may_see:
   - Let is_wolf be roles[seat] == "werewolf", and return it for the wolves' three kinds. For `role`,
     return whether event.player is the seat or both are wolves. For the five private kinds, return
     event.player == seat. Last, return whether the kind is among the nine public ones.
-winning_side:
-  - Count the wolves and the others. Two rules can hold at once, so which must you check first?
-  - Everyone who is not a wolf is one of the others, the seer and the witch included. A tie is
-    enough for the wolves.
-  - With wolves = living.count("werewolf"), return "good_guy" if it is 0. Then return "werewolf" if
-    wolves >= len(living) - wolves or rounds_played >= MAX_ROUNDS, and otherwise None.
 team_reward:
   - A game can end in four ways for the trained side. List them, with what each pays.
   - Look at failed_side first. If a game ended early, its winner is None, and that is not a loss.
@@ -71,12 +65,6 @@ multi_step_advantages:
     it afterwards. torch.repeat_interleave repeats each item its own number of times.
   - compare(rewards[None])[0] has one advantage for each episode. Call .repeat_interleave(n_replies)
     on it.
-divide_by_length:
-  - You need a tensor as long as the advantages that holds, for each reply, its episode's length.
-  - For n_replies 3, 0, 2, that tensor is 3, 3, 3, 2, 2. Each count appears as many times as it
-    says, so a 0 never appears and is never divided by.
-  - Divide the advantages by n_replies.repeat_interleave(n_replies). Use /, because /= would change
-    the input.
 run_calls:
   - parse_tool_calls finds the calls. Each needs exactly one result, even a bad one.
   - A call can be None, name another tool, lack the argument, or hold a number in it.
@@ -84,9 +72,12 @@ run_calls:
     error text if not. The calculator never raises, and returns its own errors as text.
 result_tokens:
   - Print tokenizer.apply_chat_template(chat, tokenize=False) for a chat with a tool message in it.
-  - This tokenizer's template also accepts a chat of tool messages alone.
-  - Return tokenizer.encode("\n") and then the template's ids for those messages, with
-    add_generation_prompt=True and no tools.
+    Many templates open every chat with a system prompt, so do not render the results alone.
+  - Render a whole chat as text, with a question, a reply that you can find again, and the results.
+    You need only what follows that reply's end token.
+  - Let the reply be "THE_REPLY", and pass add_generation_prompt=True and tokenize=False. Take
+    text.partition("THE_REPLY" + tokenizer.eos_token)[2], and encode it with
+    add_special_tokens=False.
 play_agents:
   - A row's ids so far are also the prompt for its next reply.
   - Keep a list of the episodes that are still playing. Append the sampled ids as they are, marked
@@ -130,16 +121,6 @@ was_retrieved:
     everywhere, so deal with it first.
   - For each result's words, and each start among them, test whether found[start:start + len(wanted)]
     equals wanted. Return True at the first match.
-with_observations:
-  - Two places decide the whole result. Which?
-  - Find the first and the last place where actions is true. There may be none.
-  - List the places of the actions. If the list is empty, return all False. Otherwise a place is
-    true if first <= place <= last.
-group_by_state:
-  - A dict remembers the order in which its keys were first added.
-  - Map each state to a list of its places, with enumerate.
-  - For each place and state, call groups.setdefault(state, []).append(place). Return
-    list(groups.values()).
 step_advantages:
   - Start from zeros, and fill in one state's steps at a time. group_by_state is imported for you.
   - A tensor can be read and written with a list of places. compare needs one more dimension.
@@ -147,8 +128,9 @@ step_advantages:
     compare(returns[places][None])[0].
 gigpo_advantages:
   - Make two flat tensors with an entry for each step, one for each level. Then add them.
-  - The episode level is as in multi_step_advantages. For the step level, work out each episode's
-    discounted returns from its end backwards, and pass all of them to step_advantages.
+  - For the episode level, compare the totals, and repeat each result for its episode's steps. For
+    the step level, work out each episode's discounted returns from its end backwards, and pass all
+    of them to step_advantages.
   - compare(totals[None])[0].repeat_interleave(lengths) is the first. For the second, go backwards
     with g = reward + gamma * g, starting each episode at g = 0. Flatten the states in the same order.
 extract_code:
@@ -157,15 +139,17 @@ extract_code:
     list of lines.
   - Keep `block = None` until a block opens. Add each line inside a block to it. At the end, return
     the reply if block is None, or else its lines joined, and strip the result.
-code_reward:
-  - Which argument does the broken reward never read?
-  - Both sets of tests must pass. The factor for retries stays as it is.
-  - Return retry_factor ** (n_attempts - 1) if visible and hidden, and otherwise 0.
-windowed:
-  - Choose whole exchanges first. Flatten them afterwards.
-  - exchanges[-window:] is the latest ones, even if there are fewer.
-  - Start from a copy of opening, and extend it with each exchange in exchanges[-window:].
-with_notes:
-  - The result has three parts. Only one message in it is new.
-  - 'A new dict with one key changed is {**message, "content": text}.'
-  - Return opening[:-1], then the copy of opening[-1] with the longer content, then latest.
+code_turn:
+  - First decide whether the episode goes on. Which of the two failures may affect that?
+  - A Turn with `ask` goes on, and one with only `reward` and `scores` ends the episode. An empty
+    failure means that the tests passed.
+  - Ask again if visible_failure and n_attempts < attempts. Otherwise let visible be
+    `not visible_failure`, and correct be `visible and not hidden_failure`. The reward is
+    correct * retry_factor ** (n_attempts - 1), and the four scores follow from those two.
+next_context:
+  - Give each rule an `if` and a `return`, in the docstring's order. Empty notes are still notes.
+  - 'A new dict with one key changed is {**message, "content": text}. exchanges[-window:] is the
+    latest exchanges, which you must then flatten.'
+  - Test `notes is not None`, then 0 < settings.window < len(exchanges), then the same for
+    notes_every. With notes, join opening[:-1], the changed copy of opening[-1], and exchanges[-1].
+    The last rule returns exchanges[-1][1:].

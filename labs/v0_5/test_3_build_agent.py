@@ -1,8 +1,10 @@
 """Graded tests for the agent build. Each takes one of your stages as its argument."""
 
+import copy
 import itertools
 
 import torch
+from tokenizers.processors import TemplateProcessing
 
 from agentrl_lab.course.builds import pretrained, training_data
 from agentrl_lab.course.expect import require
@@ -10,6 +12,26 @@ from agentrl_lab.course.expect_updates import expect_short_run, expect_to_learn
 from agentrl_lab.course.grading import Mistake, trains
 from agentrl_lab.minimal import agent
 from agentrl_lab.tools.calls import ToolCall
+
+SYSTEM = "Be a helpful assistant."
+# Real templates, reduced to what matters here and spelled with the tiny tokenizer's control tokens.
+# Both open every chat with a system prompt. Granite's also puts all results into one user turn.
+OPENING = "<|im_start|>system\n" + SYSTEM + "<|im_end|>\n{% for m in messages %}"
+MESSAGE = "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
+RESULT = (
+    "{% if loop.first or loop.previtem.role != 'tool' %}<|im_start|>user{% endif %}"
+    "{{ '\\n<tool_response>\\n' + m.content }}\n</tool_response>"
+    "{% if loop.last or loop.nextitem.role != 'tool' %}<|im_end|>\n{% endif %}"
+)
+ENDING = "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+EITHER = "{% if m.role == 'tool' %}" + RESULT + "{% else %}" + MESSAGE + "{% endif %}"
+TEMPLATES = {"SmolLM2": OPENING + MESSAGE + ENDING, "Granite": OPENING + EITHER + ENDING}
+
+
+def in_the_style_of(name, tokenizer):
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.chat_template = TEMPLATES[name]
+    return tokenizer
 
 
 def asking(expression, name="calculator"):
@@ -30,19 +52,40 @@ def test_bad_calls(run_calls):
         require(fine, f"For {reply!r} and a good call, expected an error and '2' but got {got}.")
 
 
-def test_the_tokens_between_two_replies(result_tokens):
-    tokenizer = pretrained()[1]
+def check_results(result_tokens, tokenizer, template):
     for results in ["5"], ["12", "7"]:
-        chat = [{"role": "assistant", "content": "cat"}]
+        chat = [{"role": "user", "content": "dog"}, {"role": "assistant", "content": "cat"}]
         chat += [{"role": "tool", "content": result} for result in results]
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
         want = text.partition("cat" + tokenizer.eos_token)[2]
         got = tokenizer.decode(result_tokens(tokenizer, results))
+        if "system" in got:
+            raise Mistake(
+                f"With {template}, your ids put a whole system prompt before the result. Such a "
+                "template opens every chat with one, also a chat of tool messages alone. Render "
+                "a whole chat, and keep only what follows the reply's end token."
+            )
         if got == want[1:]:
             raise Mistake("You left out the line break that follows the reply's end token.")
+        if got == tokenizer.eos_token + want:
+            raise Mistake("You repeated the end token, which the reply already has.")
+        if got == "<|im_start|>" + want:
+            raise Mistake("This tokenizer adds a start token. Use add_special_tokens=False.")
         if got != want and want.startswith(got):
             raise Mistake("You left out the next header. Use add_generation_prompt=True.")
-        require(got == want, f"Your ids spell {got!r}. They should spell {want!r}.")
+        require(got == want, f"With {template}, your ids spell {got!r}, and not {want!r}.")
+
+
+def test_the_tokens_between_two_replies(result_tokens):
+    tokenizer = copy.deepcopy(pretrained()[1])
+    check_results(result_tokens, tokenizer, "the tiny model's template")
+    for name in TEMPLATES:
+        check_results(result_tokens, in_the_style_of(name, tokenizer), f"a template like {name}'s")
+    # Llama's tokenizer, among others, puts a start token before every text that it encodes.
+    start = [("<|im_start|>", tokenizer.convert_tokens_to_ids("<|im_start|>"))]
+    adding = TemplateProcessing(single="<|im_start|> $A", special_tokens=start)
+    tokenizer.backend_tokenizer.post_processor = adding
+    check_results(result_tokens, tokenizer, "a tokenizer that adds a start token")
 
 
 def check_episodes(play_agents, model, tokenizer):
@@ -90,6 +133,7 @@ def test_a_model_that_always_calls(play_agents):
 
     model.register_forward_hook(call_after_each_header, with_kwargs=True)
     check_episodes(play_agents, model, tokenizer)
+    check_episodes(play_agents, model, in_the_style_of("Granite", tokenizer))
 
 
 def test_a_model_that_never_stops(play_agents):

@@ -14,16 +14,6 @@ def centred(rows):
     return rows - rows.mean(dim=1, keepdim=True)
 
 
-def test_equal_states_share_a_group(group_by_state):
-    states = ["hall", "cave", "hall", "hall", "barn", "cave"]
-    mistakes = {
-        "Keep the states in the order of their first appearance.": [[4], [1, 5], [0, 2, 3]],
-        "Keep a state that was met only once.": [[0, 2, 3], [1, 5]],
-    }
-    expect_equal(call(group_by_state, states), [[0, 2, 3], [1, 5], [4]], str(states), mistakes)
-    expect_equal(call(group_by_state, []), [], "no steps")
-
-
 def test_steps_are_compared_within_a_state(step_advantages):
     states, returns = ["a", "b", "a", "c", "b", "b"], torch.tensor([1.0, 6.0, 3.0, 5.0, 0.0, 3.0])
     mistakes = {

@@ -40,18 +40,3 @@ def test_the_answer_in_a_result(was_retrieved):
     for answer, results, want, mistake in cases:
         got = call(was_retrieved, answer, results)
         expect_equal(got, want, f"{answer!r} in {results}", {mistake: not want})
-
-
-def test_observations_join_the_mask(with_observations):
-    def mask(text):
-        return [letter == "1" for letter in text]
-
-    mistakes = {
-        "You trained the prompt too.": mask("111111110"),
-        "You trained what follows the last action.": mask("001111111"),
-        "You left out the last action.": mask("001111100"),
-    }
-    got = call(with_observations, mask("001100110"))
-    expect_equal(got, mask("001111110"), "the mask 001100110", mistakes)
-    for text in ("000", "", "1", "010"):
-        expect_equal(call(with_observations, mask(text)), mask(text), f"the mask '{text}'")

@@ -120,6 +120,18 @@ WRONG = {
         ("decode(reply", "decode(prompt + reply", "the prompt too"),
         ("eos_token_id)", "eos_token_id, 0)", "all equal"),
         ('["input_ids"]', "", "returns a dict"),
+        (
+            "generate(model, prompts, 56, tokenizer.eos_token_id)",
+            "[model.generate(torch.tensor([p]), max_new_tokens=56, do_sample=True)[0, len(p):].tolist() for p in prompts]",
+            "top_k=0",
+        ),
+        ("tokenizer.eos_token_id", "2", "another end token"),
+        ("[True] * len(reply)", "[t != tokenizer.pad_token_id for t in reply]", "padding token"),
+        (
+            'apply_chat_template(chat, add_generation_prompt=True)["input_ids"]',
+            r'encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")',
+            "system prompt",
+        ),
     ],
     "row_advantages": [
         ("view(-1, size)", "view(1, -1)", "mixes the groups"),
@@ -178,8 +190,10 @@ WRONG = {
         ('results.append("Error: call calculator with an expression.")', "pass", "expected an"),
     ],
     "result_tokens": [
-        ('tokenizer.encode("\\n") + ', "", "line break"),
+        ("encode(after", "encode(after[1:]", "line break"),
         ("add_generation_prompt=True", "add_generation_prompt=False", "next header"),
+        (" + tokenizer.eos_token", "", "repeated the end token"),
+        (", add_special_tokens=False", "", "start token"),
     ],
     "play_agents": [
         ("[False] * len(read)", "[True] * len(read)", "tool's output"),
@@ -191,10 +205,101 @@ WRONG = {
         ("sum(rewards) / len(rewards)", "sum(rewards)", "near 0.5"),
         ("range(steps)", "range(1)", "`log`"),
     ],
+    "view_text": [
+        ("column - 3", "3 - column", "swapped"),
+        ('view["image"].tolist()', 'view["image"].swapaxes(0, 1).tolist()', "column comes first"),
+        ("COUNTS[n]", "n", "as words"),
+        ("sorted(seen)", "seen", "nearest thing first"),
+        ("abs(right), right,", "abs(right), -right,", "left comes before"),
+        ('view["mission"], ', "", "mission"),
+    ],
+    "open_room": [
+        ("seed=seed", "", "reset(seed=seed)"),
+        (", max_steps=8", "", "max_steps=8"),
+    ],
+    "take_move": [
+        ("float(reward > 0)", "reward", "late win"),
+        ("terminated or truncated", "terminated", "truncated"),
+        ("terminated or truncated", "truncated", "terminated"),
+    ],
+    "play_rooms": [
+        (" - known.keys()", "", "a text twice"),
+        ("torch.multinomial(known[now[i]], 1)", "known[now[i]].argmax()", "same move"),
+        ("policy(new)", "[policy([text])[0] for text in new]", "all at once"),
+        ("policy(new)", "policy(new).flip(0)", "probability was 0"),
+        ("if is_over:", "if len(moves[i]) == 8:", "after its episode was over"),
+    ],
+    "move_log_probs": [
+        ('"left", return', '"right", return', "Pad on the left"),
+        ("position_ids=positions, ", "", "Pass position_ids"),
+        ("encode(word)", "encode(word.strip())", "Keep the space"),
+        ("[:, -1, words].log_softmax(dim=-1)", "[:, -1].log_softmax(-1)[:, words]", "those alone"),
+        ("list(dict.fromkeys(texts))", "texts", "each text once"),
+        ("logits_to_keep=1, ", "", "logits_to_keep"),
+        ("log_softmax(dim=-1)", "log_softmax(dim=-1).detach()", "no gradient"),
+    ],
+    "move_advantages": [
+        ("reversed(range(len(moves)))", "range(len(moves))", "those that follow"),
+        (" * gamma**later", "", "did not discount"),
+        (" + of_steps", "", "step advantage"),
+        ("torch.tensor(shared) + ", "", "episode's advantage"),
+    ],
+    "walker_loss": [
+        ("return -", "return ", "flipped"),
+        ("entropy = -", "entropy = ", "wrong sign"),
+        ("* entropy", "* entropy.detach()", "through your entropy"),
+        (".mean()", ".sum()", "not the sum"),
+    ],
+    "train_walker": [
+        NO_ZERO,
+        FLIPPED,
+        ("torch.no_grad()", "", "no_grad"),
+        (".exp()", "", "probabilities"),
+        ("requires_grad_(False)", "requires_grad_(True)", "Freeze"),
+        ("min(step + 1, 4)", "4", "must rise"),
+        ("0.8)", "1.0)", "gamma of 0.8"),
+        ("0.3)", "0.0)", "bonus of 0.3"),
+        ("parameters(), 1.0)", "parameters(), 1e9)", "Clip"),
+        ("8], 0.8) for i in range(0, 32, 8)", "32], 0.8) for i in [0]", "its own room"),
+    ],
 }
 
 # Whole bodies, written in another way than the reference.
 RIGHT = {
+    "play_rooms": """
+        live = {n: open_room(seed) for n, seed in enumerate(seeds)}
+        logs, known = [[[], [], 0.0] for _ in seeds], {}
+        for _ in range(8):
+            new = list(dict.fromkeys(text for _, text in live.values() if text not in known))
+            known |= dict(zip(new, policy(new))) if new else {}
+            for n, (room, text) in list(live.items()):
+                move = torch.distributions.Categorical(known[text]).sample().item()
+                after, reward, done = take_move(room, move)
+                logs[n] = [logs[n][0] + [text], logs[n][1] + [move], reward]
+                live[n] = room, after
+                if done:
+                    del live[n]
+        return [tuple(log) for log in logs]
+    """,
+    "train_walker": """
+        model.get_input_embeddings().weight.requires_grad = False
+        weights = [w for w in model.parameters() if w.requires_grad]
+        optimizer = torch.optim.Adam(weights, lr=4e-5)
+        warm_up = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min(1, (n + 1) / 4))
+        for _ in range(steps):
+            with torch.no_grad():
+                rooms = sorted(random.sample(seeds, 4) * 8)
+                played = play_rooms(lambda t: move_log_probs(model, tokenizer, t).exp(), rooms)
+            texts, moves, rewards = zip(*played)
+            advantages = [move_advantages(played[8 * n : 8 * n + 8], 0.8) for n in range(4)]
+            log_probs = move_log_probs(model, tokenizer, sum(texts, []))
+            walker_loss(log_probs, sum(moves, []), torch.cat(advantages), 0.3).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1)
+            optimizer.step()
+            optimizer.zero_grad()
+            warm_up.step()
+            log(sum(rewards) / 32)
+    """,
     "play_episode": """
         seen, taken, paid = [env.reset()[0].tolist()], [], []
         while True:
@@ -269,7 +374,7 @@ RIGHT = {
             chat = [{"role": "user", "content": question}]
             ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
             for _ in range(size):
-                whole = model.generate(torch.tensor([ids]), max_new_tokens=56, do_sample=True)[0]
+                whole = model.generate(torch.tensor([ids]), max_new_tokens=56, do_sample=True, top_k=0)[0]
                 rows.append((whole.tolist(), [t >= len(ids) for t in range(len(whole))]))
                 text = tokenizer.decode(whole[len(ids) :], skip_special_tokens=True)
                 rewards.append(reward(text, truth))

@@ -16,7 +16,6 @@ GAP = "[False] * (start - len(mask))"
 RETURN = "sum(paid[min(t, len(paid) - 1) :])"
 TABLE = "torch.tensor(returns, dtype=torch.float32)"
 SPREAD = "compare(rewards[None])[0].repeat_interleave(n_replies)"
-LENGTHS = "n_replies.repeat_interleave(n_replies)"
 
 # exercise -> [(text in the solution, what replaces it, words that the verdict must contain)]
 WRONG = {
@@ -175,18 +174,6 @@ WRONG = {
         ("is_wolf = ", "role = roles[event.player]\n    is_wolf = ", "have no player"),
         ("roles[seat]", 'roles.setdefault("", "") or roles[seat]', "in place"),
     ],
-    "winning_side": [
-        (">= len", "> len", "strict majority"),
-        ("2 * wolves >=", "2 * wolves ==", "outnumber"),
-        ("2 * wolves >= len(living)", 'wolves >= living.count("villager")', "seer and the witch"),
-        ("2 * wolves >= len(living)", "wolves >= len(living) // 2", "fewer than the others"),
-        ("if not wolves", "if not wolves and rounds_played < MAX_ROUNDS", "no wolf alive"),
-        (">= MAX_ROUNDS", "> MAX_ROUNDS", "played on"),
-        (">= MAX_ROUNDS", ">= MAX_ROUNDS - 1", "before MAX_ROUNDS"),
-        ("else None", 'else "good_guy"', "while a wolf lives"),
-        ('"good_guy"', '"village"', 'Return "good_guy"'),
-        ("    if not wolves", "    living.sort()\n    if not wolves", "in place"),
-    ],
     "team_reward": [
         (" if failed_side == side else None", "", "charged an opponent's failure"),
         ("else None", "else 1.0", "as a win"),
@@ -212,19 +199,6 @@ WRONG = {
         ("[0]", "[0].div(n_replies)", "gets it whole"),
         (".repeat_interleave(n_replies)", "", "one advantage an episode"),
         ("(n_replies)", "(n_replies.clamp(min=1))", "episode that has none"),
-    ],
-    "divide_by_length": [
-        (" / ", " * ", "multiplied"),
-        (" / ", " // ", "rounds down"),
-        (LENGTHS, "n_replies.sum()", "all the episodes"),
-        (LENGTHS, "n_replies.float().mean()", "mean length"),
-        (LENGTHS, f"({LENGTHS} + 1)", "added 1"),
-        (f"advantages / {LENGTHS}", f"advantages.div_({LENGTHS})", "in place"),
-        (
-            f"advantages / {LENGTHS}",
-            "torch.cat([x[:1].repeat(len(x)) / len(x) for x in advantages.split(n_replies.tolist())])",
-            "first advantage",
-        ),
     ],
     "opponent_probabilities": [
         ("(1 - rate)", "rate", "prefers easy"),
@@ -263,14 +237,6 @@ WRONG = {
         ("bool(wanted) and ", "", "no words"),
         ("in results", 'in [" ".join(results)]', "within one result"),
     ],
-    "with_observations": [
-        ("places[0] <= ", "", "the prompt"),
-        ("<= places[-1]", "< places[-1]", "left out the last"),
-    ],
-    "group_by_state": [
-        ("list(groups.values())", "[groups[k] for k in sorted(groups)]", "first appearance"),
-        ("list(groups.values())", "[g for g in groups.values() if g[1:]]", "only once"),
-    ],
     "step_advantages": [
         ("torch.zeros_like(returns)", "returns.clone()", "gets 0"),
         ("> 1", "> 0", "met only once"),
@@ -282,19 +248,22 @@ WRONG = {
         ("weight * ", "", "`weight`"),
     ],
     "extract_code": [("[-1]", "[0]", "first block"), ("parts[1::2] or ", "", "text after")],
-    "code_reward": [
-        ("(visible and hidden)", "visible", "only the visible"),
-        ("(visible and hidden)", "hidden", "wrong too"),
+    "code_turn": [
+        ("visible and not hidden_failure", "visible", "only the visible"),
+        ("visible and not hidden_failure", "not hidden_failure", "wrong too"),
         ("(n_attempts - 1)", "n_attempts", "first attempt is free"),
+        ("if visible_failure and", "if (visible_failure or hidden_failure) and", "tells the agent"),
+        ('"content": visible_failure', '"content": visible_failure + hidden_failure', "showed"),
+        ("n_attempts < attempts", "n_attempts <= attempts", "No attempt is left"),
     ],
-    "windowed": [
-        ("*opening, ", "", "dropped the opening"),
-        ("[-window:]", "[:window]", "first exchanges"),
-    ],
-    "with_notes": [
-        (", *latest", "", "dropped the latest"),
+    "next_context": [
+        ("notes is not None", "notes", "still notes"),
+        (", *exchanges[-1]]", "]", "dropped the latest"),
         ("**last, ", '"role": "user", ', "other keys"),
         ("*earlier, last = opening", '*earlier, last = opening; last["seen"] = True', "in place"),
+        ("[*opening, ", "[", "dropped the opening"),
+        ("[-settings.window :]", "[: settings.window]", "first exchanges"),
+        ("[-1][1:]", "[-1]", "twice"),
     ],
 }
 
@@ -376,13 +345,6 @@ RIGHT = {
             case "role" | "thought" | "check" | "checked" | "potion" | "warning":
                 return seat == event.player
         return False""",
-    "winning_side": """
-        lead = sum(1 if role == "werewolf" else -1 for role in living)
-        if "werewolf" not in living:
-            return "good_guy"
-        if lead < 0 and rounds_played < MAX_ROUNDS:
-            return None
-        return 'werewolf'""",
     "team_reward": """
         if winner:
             return 1 if winner == side else 0
@@ -390,12 +352,6 @@ RIGHT = {
     "multi_step_advantages": """
         scores = compare(rewards.reshape(1, -1)).flatten().tolist()
         return torch.tensor([a for a, n in zip(scores, n_replies.tolist()) for _ in range(n)])""",
-    "divide_by_length": """
-        shares, start = advantages.clone(), 0
-        for count in n_replies.tolist():
-            shares[start : start + count] /= max(count, 1)
-            start += count
-        return shares""",
     "opponent_probabilities": """
         weights = [shares[i] * pow(1 - win_rates[i], focus) for i in range(len(shares))]
         total = sum(weights)
@@ -431,10 +387,6 @@ RIGHT = {
             if wanted and any(found[i : i + len(wanted)] == wanted for i in range(len(found))):
                 return True
         return False""",
-    "with_observations": """
-        return [any(actions[: i + 1]) and any(actions[i:]) for i in range(len(actions))]""",
-    "group_by_state": """
-        return [[i for i, s in enumerate(states) if s == one] for one in dict.fromkeys(states)]""",
     "step_advantages": """
         result = []
         for i, state in enumerate(states):
@@ -461,12 +413,25 @@ RIGHT = {
             elif inside:
                 block.append(line)
         return (reply if block is None else chr(10).join(block)).strip()""",
-    "code_reward": """
-        return retry_factor**n_attempts / retry_factor if visible and hidden else 0.0""",
-    "windowed": """
-        return sum(exchanges[max(0, len(exchanges) - window) :], opening)""",
-    "with_notes": """
-        task = dict(opening[-1])
-        task["content"] += chr(10) + "Notes: " + notes
-        return opening[:-1] + [task] + latest""",
+    "code_turn": """
+        if visible_failure != "" and attempts - n_attempts >= 1:
+            return Turn(ask={SEAT: [dict(role="user", content=visible_failure)]})
+        scores = dict(accuracy=0.0, visible_rate=0.0, overfit_rate=0.0, mended_rate=0.0)
+        if visible_failure:
+            return Turn(scores=scores)
+        if hidden_failure:
+            return Turn(scores=scores | dict(visible_rate=1.0, overfit_rate=1.0))
+        scores.update(accuracy=1.0, visible_rate=1.0, mended_rate=float(n_attempts != 1))
+        return Turn(reward=retry_factor**n_attempts / retry_factor, scores=scores)""",
+    "next_context": """
+        if isinstance(notes, str):
+            task = dict(opening[-1])
+            task["content"] += chr(10) + "Notes: " + notes
+            return "replace", opening[:-1] + [task] + exchanges[-1]
+        if settings.window and (extra := len(exchanges) - settings.window) > 0:
+            return "replace", sum(exchanges[extra:], opening)
+        if settings.notes_every and len(exchanges) > settings.notes_every:
+            return "ask", [dict(role="user", content=settings.notes_prompt)]
+        _, *messages = exchanges[-1]
+        return "append", messages""",
 }

@@ -91,7 +91,6 @@ def may_see(event: Event, seat: str, roles: dict[str, str]) -> bool:
     return event.kind in public
 
 
-@exercise("v0_5")
 def winning_side(living: list[str], rounds_played: int) -> str | None:
     """Who has won: "good_guy", "werewolf", or None while the game goes on.
 
