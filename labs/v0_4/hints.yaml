@@ -24,6 +24,27 @@ verify_integer:
     digits too. So check the text yourself before you convert it.
   - Return False if x is None, is over 100 characters long, or fails re.fullmatch(r"-?[0-9]+", x).
     Only then compare int(x) with the truth.
+best_of_n_accuracy:
+  - Go through the different scores, lowest first. For each, ask in how many draws it is the
+    highest score, and how often the winner of such a draw is right.
+  - Say that `below` samples have a lower score and `tied` have this one. math.comb(below + tied, n)
+    draws hold nothing higher. Those that hold only lower scores must be taken away.
+  - For each score in sorted(set(scores)), take math.comb(below + tied, n) - math.comb(below, n).
+    Divide by math.comb(len(scores), n) first, then multiply by the share of the tied samples that
+    are right, and add it to the total.
+majority_vote:
+  - Remove the Nones before you count, or a model that often gives no answer would elect None.
+  - A dict keeps its keys in the order in which they first appeared, and max returns the first of
+    several equal items. A set keeps no order.
+  - Count the answers that are not None in a dict or a collections.Counter. Return None if it is
+    empty, and otherwise max(votes, key=votes.get).
+keep_successes:
+  - Treat each prompt alone, and work with positions, not rewards. There are three steps, which are
+    to filter, to sort and to cut.
+  - sorted leaves equal items in their order, also with reverse=True. Reversing its result afterwards
+    does not.
+  - For each group, list the positions whose reward is >= threshold. Sort them by minus their
+    reward, and append the first `most`.
 action_spans:
   - Walk along the mask and watch for changes. A run starts where false turns true, and ends where
     true turns false.

@@ -100,6 +100,28 @@ WRONG = {
         ("<= 100", "<= 4300", "over 100 characters got through"),
         ("<= 100", "< 100", "exactly 100 characters"),
     ],
+    "best_of_n_accuracy": [
+        ("sorted(set(scores))", "sorted(set(scores), reverse=True)", "chose the lowest"),
+        ("sum(tied) / len(tied)", "tied[0]", "equally likely"),
+        ("sum(tied) / len(tied)", "any(tied)", "a tie counted as right"),
+        ("math.comb(", "pow(", "with replacement"),
+        ("draws / ", "float(draws) / ", "too large for a float"),
+    ],
+    "majority_vote": [
+        (" if answer is not None", "", "let None win"),
+        (" if votes else None", "", "nobody votes"),
+        ("[0][0]", "[0]", "with its count"),
+        ("votes.most_common(1)[0][0]", "max(votes)", "largest text"),
+        ("in answers", "in answers[::-1]", "appears first"),
+    ],
+    "keep_successes": [
+        (">=", ">", "equals the threshold"),
+        (" if reward >= threshold", "", "kept failures"),
+        ("[:most]", "", "every success"),
+        ("-group[place]", "group[place]", "lowest rewards"),
+        ("sorted(successes,", "sorted(successes[:most],", "before you sorted"),
+        ("return kept", "return [each for each in kept if each]", "an empty list"),
+    ],
     "action_spans": [
         (SPANS, f"[(start, end - 1) for start, end in {SPANS}]", "one past it"),
         (SPANS, f"[(start, end - start) for start, end in {SPANS}]", "run's length"),
@@ -182,6 +204,20 @@ RIGHT = {
         if not (digits.isascii() and digits.isdigit()):
             return False
         return (int(digits) if digits == x else -int(digits)) == truth""",
+    "best_of_n_accuracy": """
+        total = 0
+        for rank, score in enumerate(sorted(scores)):
+            share = math.comb(rank, n - 1) / math.comb(len(scores), n)
+            if share:
+                equals = [r for s, r in zip(scores, right) if s == score]
+                total += share * equals.count(True) / len(equals)
+        return total""",
+    "majority_vote": """
+        stated = [answer for answer in answers if answer is not None]
+        return max(stated, key=stated.count, default=None)""",
+    "keep_successes": """
+        ranked = [sorted(range(len(g)), key=g.__getitem__, reverse=True) for g in rewards]
+        return [[i for i in r[:most] if g[i] >= threshold] for g, r in zip(rewards, ranked)]""",
     "action_spans": """
         spans = []
         for i, action in enumerate(actions):
