@@ -70,7 +70,7 @@ plt.show()
 #
 # The sign $\sum_x$ means "add over all the possible values $x$". The expectation need not be a possible reward: this arm never pays 1.
 #
-# One special case appears throughout the course. If the reward is 1 for a success and 0 for a failure, the expected reward is the probability of success. So a model that maximises this reward maximises its accuracy.
+# One special case appears throughout the course. If the reward is 1 for a success and 0 for a failure, the expected reward is the probability of success, so a model that maximises this reward maximises its accuracy.
 #
 # The expected reward of arm $a$ is its **action value**. We write it $\mu_a$ (the Greek letter mu), and also call it the arm's true mean. The best arm is the one with the highest action value.
 #
@@ -105,7 +105,7 @@ plt.show()
 # %% [markdown]
 # For every $N$, the estimates are centred on the true mean, 1. But to halve their standard deviation, we need *four* times as many pulls.
 #
-# Here is the reason. Samples are independent when none of them affects another, and the variances of independent samples add up. So the sum of $N$ rewards has the variance $N\sigma^2$, and the standard deviation $\sqrt{N}\,\sigma$. The sample mean is that sum divided by $N$. Its standard deviation, which is called the **standard error**, is therefore
+# Here is the reason. Samples are independent when none of them affects another, and the variances of independent samples add up. The sum of $N$ rewards therefore has the variance $N\sigma^2$, and the standard deviation $\sqrt{N}\,\sigma$. The sample mean is that sum divided by $N$. Its standard deviation, which is called the **standard error**, is therefore
 #
 # $$\frac{\sqrt{N}\,\sigma}{N} = \frac{\sigma}{\sqrt{N}}.$$
 #
@@ -117,7 +117,7 @@ plt.show()
 #
 # $$Q_N = \frac{(N-1)\,Q_{N-1} + r_N}{N} = \frac{N\,Q_{N-1} + r_N - Q_{N-1}}{N} = Q_{N-1} + \frac{1}{N}\,(r_N - Q_{N-1}).$$
 #
-# The difference $r_N - Q_{N-1}$ is the error of the old estimate on the new reward. The factor $1/N$ is the **step size**: the share of that error by which the estimate moves. So the rule is *new estimate = old estimate + step size × error*.
+# The difference $r_N - Q_{N-1}$ is the error of the old estimate on the new reward. The factor $1/N$ is the **step size**: the share of that error by which the estimate moves. The rule is *new estimate = old estimate + step size × error*.
 #
 # For example, take the rewards 1, 0 and 2, and start with the estimate 0.
 #
@@ -211,7 +211,7 @@ lesson.check("cumulative_regret")
 #
 # The agent pulls the arm with the highest bound. Here $t$ counts all the pulls so far. The constant $c$, called `bonus` in the code, sets how much the agent explores. An arm with no pulls gets an infinite bound, so each arm is tried once at the start.
 #
-# $\ln t$ is the natural logarithm, `np.log`. It grows without limit, but more and more slowly: it is 2.3 at $t = 10$, and 6.9 at $t = 1000$. While an arm is not pulled, its bonus therefore rises slowly. So an arm whose first rewards were low by chance is always tried again.
+# $\ln t$ is the natural logarithm, `np.log`. It grows without limit, but more and more slowly: it is 2.3 at $t = 10$, and 6.9 at $t = 1000$. While an arm is not pulled, its bonus therefore rises slowly. An arm whose first rewards were low by chance is therefore always tried again.
 #
 # Here is an example with two arms, $t = 10$ and $c = 1$.
 #
@@ -245,7 +245,7 @@ plt.show()
 # %% [markdown]
 # With ε = 0.1 the curve soon becomes a straight line, because a tenth of all pulls stay random for ever.
 #
-# With ε = 0.01 the random pulls cost a tenth as much. But the agent can need hundreds of pulls to find the best arm. So its mean regret after 2,000 pulls is about the same, and its games differ far more. Near the end its curve looks flat, but it also becomes a straight line, with a tenth of the slope of ε = 0.1.
+# With ε = 0.01 the random pulls cost a tenth as much. But the agent can need hundreds of pulls to find the best arm. As a result, its mean regret after 2,000 pulls is about the same, and its games differ far more. Near the end its curve looks flat, but it also becomes a straight line, with a tenth of the slope of ε = 0.1.
 #
 # UCB explores much at first, and then less and less. It has the lowest regret.
 #
@@ -269,14 +269,7 @@ print(f"best arm in {(greedy == bandit.best_arm).mean():.1%} of pulls")
 #
 # **What this does not show.** Our agent keeps one estimate for each of five arms. A language model has far too many possible replies to try each one, so it cannot use such a table, or UCB's counts. [The lesson on policy gradients](v0_1_4_policy_gradients.ipynb) replaces the table with a neural network. Also, we tried only one bandit. The best ε and the best $c$ depend on the arms and on the length of the game.
 #
-# ## In other frameworks
-#
-# OpenRLHF, TRL and verl are three widely used libraries for RL on language models. Each lesson says where its subject appears in them. They do not explore with ε-greedy or UCB. Two settings control their exploration instead. The first is the temperature, a number that makes the choice of words more random as it rises. The second is the number of replies that are tried for each question.
-#
-# | | OpenRLHF | TRL (`GRPOConfig`) | verl |
-# |---|---|---|---|
-# | Temperature | `--rollout.temperature` | `temperature` | `actor_rollout_ref.rollout.temperature` |
-# | Replies for each question | `--rollout.n_samples_per_prompt` | `num_generations` | `actor_rollout_ref.rollout.n` |
+# OpenRLHF, TRL and verl are three widely used libraries for RL on language models. [One appendix](../docs/frameworks.md) gives their names for this course's settings.
 #
 # ## Summary
 #

@@ -25,7 +25,7 @@ draw_grid(panels(), world)
 # %% [markdown]
 # ## States and episodes
 #
-# The agent starts on the left of this grid, and can move up, right, down or left. Reaching the goal pays +1, and falling into a pit pays −1. All other moves pay 0. The floor is slippery: a move goes in the chosen direction with probability 0.8, and to each side of that direction with probability 0.1. So the move "right" sometimes goes up or down. If the dark wall or the edge is in the way, the agent stays where it is.
+# The agent starts on the left of this grid, and can move up, right, down or left. Reaching the goal pays +1, and falling into a pit pays −1. All other moves pay 0. The floor is slippery: a move goes in the chosen direction with probability 0.8, and to each side of that direction with probability 0.1. This means that the move "right" sometimes goes up or down. If the dark wall or the edge is in the way, the agent stays where it is.
 #
 # The best action now depends on where the agent is. The agent's situation is called the **state**, written $s$. Here it is the cell.
 #
@@ -80,7 +80,7 @@ for _ in range(2):
 #
 # $$G_t = r_t + \gamma\,(r_{t+1} + \gamma\, r_{t+2} + \dots) = r_t + \gamma\, G_{t+1}.$$
 #
-# So we can compute all the returns of an episode in one pass, from its end to its start. After the last step, the return is 0. Take the rewards 0, 0, 1 and $\gamma = 0.5$:
+# We can compute all the returns of an episode in one pass, from its end to its start. After the last step, the return is 0. Take the rewards 0, 0, 1 and $\gamma = 0.5$:
 #
 # | Step $t$ | Reward | Return |
 # |---|---|---|
@@ -98,7 +98,7 @@ lesson.check("discounted_returns")
 # %% [markdown]
 # ## Values
 #
-# The return is random, because the floor is slippery and the policy may be random too. So we take its expectation, as we did with an arm's reward. The **state value**, or just value, is the expected return from a state when the agent follows the policy $\pi$:
+# The return is random, because the floor is slippery and the policy may be random too, so we take its expectation, as we did with an arm's reward. The **state value**, or just value, is the expected return from a state when the agent follows the policy $\pi$:
 #
 # $$V^\pi(s) = \mathbb{E}[\,G_t \mid s_t = s\,].$$
 #
@@ -118,13 +118,13 @@ lesson.check("discounted_returns")
 #
 # To compute a value from its definition, we would have to list every possible episode. There is a much shorter way, which relates the value of a state to the values of the next states.
 #
-# **1. Split the return.** Put $G_t = r_t + \gamma\, G_{t+1}$ into the definition of $Q^\pi$. An expectation is a weighted sum. So the expectation of a sum is the sum of the expectations, and a constant factor can move outside:
+# **1. Split the return.** Put $G_t = r_t + \gamma\, G_{t+1}$ into the definition of $Q^\pi$. An expectation is a weighted sum. It follows that the expectation of a sum is the sum of the expectations, and a constant factor can move outside:
 #
 # $$Q^\pi(s, a) = \mathbb{E}[\,r_t \mid s, a\,] + \gamma\, \mathbb{E}[\,G_{t+1} \mid s, a\,].$$
 #
 # The first term is the expected reward $\bar r(s, a)$.
 #
-# **2. Consider each next state.** The agent arrives in $s'$ with probability $P(s' \mid s, a)$. By the Markov property, what happens afterwards depends only on $s'$. So the expected return from there is $V^\pi(s')$. Multiply each case by its probability, and add:
+# **2. Consider each next state.** The agent arrives in $s'$ with probability $P(s' \mid s, a)$. By the Markov property, what happens afterwards depends only on $s'$, so the expected return from there is $V^\pi(s')$. Multiply each case by its probability, and add:
 #
 # $$Q^\pi(s, a) = \bar r(s, a) + \gamma \sum_{s'} P(s' \mid s, a)\, V^\pi(s').$$
 #
@@ -159,7 +159,7 @@ lesson.check("discounted_returns")
 #
 # ![A Bellman backup from the state draft. Each action's value is its reward plus the discounted average of the next states' values. The best action gives the state its new value.](diagrams/mdp_bellman_backup.svg)
 #
-# Read the picture from the bottom up. Testing pays nothing itself, but 0.738 is more than the 0.5 of submitting. So the policy that always submits is not optimal.
+# Read the picture from the bottom up. Testing pays nothing itself, but 0.738 is more than the 0.5 of submitting. This shows that the policy that always submits is not optimal.
 #
 # **Exercise.** Write `bellman_backup` in [labs/v0_1/bellman_backup.py](../labs/v0_1/bellman_backup.py), which does step 2 for all states and actions. Its docstring writes R(s, a) for $\bar r(s, a)$. You may use loops. Or use NumPy's `@`: for an array of shape (states, actions, states) and a vector of shape (states,), it multiplies along the last axis and adds.
 
@@ -265,13 +265,9 @@ print("Q at the start with γ = 1 (up, right, down, left):", q_values[dry.start]
 #
 # With $\gamma = 1$, a delay costs nothing. Every cell has the value 1, and every action that avoids a pit is equally good. `argmax` takes the first of them, which is "up". This policy walks to the top edge and pushes against it for ever. The values are correct, but they no longer say which action makes progress.
 #
-# So the discount is a part of the objective. A different $\gamma$ can give a different optimal policy.
+# The discount is a part of the objective. A different $\gamma$ can give a different optimal policy.
 #
-# **What this does not show.** Value iteration needs the table $P$, and it visits every state. A language agent has no such table, and has far too many possible conversations to list. So nobody trains one with value iteration. But later methods estimate the same $G$, $V$ and $Q$, and they rely on the Bellman equation.
-#
-# ## In other frameworks
-#
-# The discount is `--algo.advantage.gamma` in OpenRLHF, and `algorithm.gamma` in verl. Both treat each token as one step, and both use $\gamma = 1$ by default. A reply can have a thousand tokens, and $0.95^{1000}$ is practically 0, so our discount would hide the final reward from the early tokens. A limit on the reply's length makes sure that every episode ends. TRL's `GRPOConfig` has no discount, because it scores every token of a reply with the reward of the whole reply.
+# **What this does not show.** Value iteration needs the table $P$, and it visits every state. A language agent has no such table, and has far too many possible conversations to list, so nobody trains one with value iteration. But later methods estimate the same $G$, $V$ and $Q$, and they rely on the Bellman equation.
 #
 # ## Summary
 #

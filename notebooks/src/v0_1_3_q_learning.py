@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.1, lesson 2b: Q-learning
+# # Lab v0.1, lesson 3: Q-learning
 #
 # Value iteration reads the rules of the environment: the probability of every next state, and every expected reward. A real agent does not have them. Nobody can give a coding agent the probability of each possible test result. The agent can only run the tests, and see what happens.
 #
@@ -37,13 +37,13 @@ env = gym.make("AgentRL/GridWorld-v0")  # the agent can only call reset and step
 #
 # The arrow means "is replaced with". The **target** is a sample of what the estimate should be. In a bandit, it was the reward.
 #
-# The step size $\alpha$ (alpha) is now a constant, such as 0.05, and not $1/N$. The rule can also be written as $(1 - \alpha)\,V(s_t) + \alpha \times \text{target}$. So each update multiplies the weight of all earlier targets by $1 - \alpha$, and the estimate is an average in which recent targets count most. We need that, because some of our targets will improve as the agent learns.
+# The step size $\alpha$ (alpha) is now a constant, such as 0.05, and not $1/N$. The rule can also be written as $(1 - \alpha)\,V(s_t) + \alpha \times \text{target}$. Each update therefore multiplies the weight of all earlier targets by $1 - \alpha$, and the estimate is an average in which recent targets count most. We need that, because some of our targets will improve as the agent learns.
 #
 # What should the target be? There are two natural answers.
 #
 # ## The Monte Carlo target
 #
-# By definition, $V^\pi(s_t)$ is the expectation of the return $G_t$. So play the episode to its end, compute the return of each step, and use it:
+# By definition, $V^\pi(s_t)$ is the expectation of the return $G_t$, so play the episode to its end, compute the return of each step, and use it:
 #
 # $$\text{target} = G_t = r_t + \gamma\, r_{t+1} + \gamma^2 r_{t+2} + \dots$$
 #
@@ -153,7 +153,7 @@ plt.show()
 #
 # **4. The whole algorithm.** Start with $Q = 0$. In each step, choose an action by applying ε-greedy to the table's row for the state $s$, as if the state were a bandit. Take the action, update the one entry $Q(s, a)$, and continue from $s'$. When an episode ends, start another with the same table.
 #
-# Notice that two policies are involved. The **behaviour policy** chooses the actions, and here it is ε-greedy. But the target assumes that the *best* action comes next, whatever the agent really does next. So the table learns the values of the greedy policy. Learning about one policy from the actions of another is **off-policy** learning. Our policy evaluation was **on-policy**: it learned about the same policy that chose the actions.
+# Notice that two policies are involved. The **behaviour policy** chooses the actions, and here it is ε-greedy. But the target assumes that the *best* action comes next, whatever the agent really does next, so the table learns the values of the greedy policy. Learning about one policy from the actions of another is **off-policy** learning. Our policy evaluation was **on-policy**: it learned about the same policy that chose the actions.
 #
 # Watkins and Dayan proved that the table converges to $Q^\ast$. The main conditions are that the agent keeps trying every action in every state, and that the step size shrinks at a suitable rate, such as $1/N$ for an entry's $N$th update. With our constant step size, the estimates keep varying a little around the true values.
 #
@@ -193,7 +193,7 @@ for step in [
 # %% [markdown]
 # ## Q-learning on the grid
 #
-# The rewards that an agent earns while it explores do not show how good its table is. So we take the table's greedy policy, and compute that policy's exact value from the rules, which the agent never sees.
+# The rewards that an agent earns while it explores do not show how good its table is, so we take the table's greedy policy, and compute that policy's exact value from the rules, which the agent never sees.
 #
 # We try three amounts of exploration. With ε = 0 the agent never explores. With ε = 1 it only ever moves at random. This cell may take a minute or two.
 #
@@ -250,17 +250,13 @@ draw_grid(right, world, q_values.max(axis=1), q_values.argmax(axis=1), "one lear
 #
 # The ideas of this lesson remain in use. Later methods train a network to estimate $V$, and judge each action by TD errors. Others use only the Monte Carlo return of a whole episode.
 #
-# ## In other frameworks
-#
-# OpenRLHF, TRL and verl do not train with Q-learning. But you can find the TD error in two of them, as the variable `delta`. It is in OpenRLHF's `get_advantages_and_returns`, and in verl's `compute_gae_advantage_return`. There one step is one token, and $V$ is a neural network. OpenRLHF computes the Monte Carlo return in `get_cumulative_returns`.
-#
 # ## Summary
 #
 # - Without the rules, an agent estimates a value by moving it a little towards each sampled target.
 # - The Monte Carlo target is the whole return. It has no bias, and a high variance.
 # - The TD target is one reward plus the discounted estimate of the next state. It has a lower variance, and is biased while that estimate is wrong.
 # - A terminated step has no next value. A truncated step keeps it.
-# - Q-learning's target uses the best next action. So it learns the optimal values off-policy, provided that the agent explores enough.
+# - Q-learning's target uses the best next action, so it learns the optimal values off-policy, provided that the agent explores enough.
 #
 # ## Questions
 #

@@ -1,11 +1,17 @@
 # %% [markdown]
-# # Lab v0.1, lesson 3: policy gradients
+# # Lab v0.1, lesson 4: policy gradients
 #
-# Q-learning keeps one number for every state and action. That is impossible when the states are real numbers, or are texts that never repeat. A neural network can accept such states. But we train a network by following a gradient, and a reward has none: it comes from a game, a test suite or a person.
+# We train a neural network by following a gradient. But a reward has none: it comes from a game, a test suite or a person. And a table of values, as in Q-learning, cannot replace the network when the states are real numbers, or texts that never repeat.
 #
 # **Can we train a neural network to act, when we cannot differentiate the reward?** We can, and the method is the basis of nearly all RL for language models.
 #
 # You need expectation and variance from [the lesson on bandits](v0_1_1_bandits.ipynb), the return from [the lesson on MDPs](v0_1_2_mdps.ipynb), and the basics of PyTorch (tensors, `backward`, an optimiser). Allow about 75 minutes.
+#
+# **The short route to GRPO starts here.** It goes on to [language models](v0_2_1_language_models.ipynb) and [GRPO](v0_3_5_grpo.ipynb), and takes an afternoon. Skip from "Which action caused the reward?" to "The whole algorithm", and stop after the exercise. In place of the earlier lessons, you need only this:
+#
+# - An *agent* sees a *state* $s_t$, and chooses an *action* $a_t$. Its *environment* answers with a number, the *reward* $r_t$, and with the next state. All the steps of one attempt are an *episode*.
+# - The agent's rule for choosing is its *policy*, $\pi$. The *return* $G_t$ adds up the rewards from step $t$ on. With a *discount* $\gamma$, a reward $k$ steps later is multiplied by $\gamma^k$.
+# - The *expectation* $\mathbb{E}[x]$ is the average of $x$, with each case weighted by its probability. The mean of some samples estimates it. The *variance* is the expected squared distance from it.
 
 # %%
 import matplotlib.pyplot as plt
@@ -27,7 +33,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # The pictures show a task called CartPole. A pole is hinged to a cart. The state is four numbers: the cart's position and speed, and the pole's angle and angular speed. The two actions push the cart left or right.
 #
-# Every step pays 1. The episode terminates when the pole leans more than 12° or the cart leaves the track, and it is truncated at 500 steps. So the total reward is the number of steps survived, and 475 counts as solved. The untrained agent above fails early.
+# Every step pays 1. The episode terminates when the pole leans more than 12° or the cart leaves the track, and it is truncated at 500 steps. The total reward is therefore the number of steps survived, and 475 counts as solved. The untrained agent above fails early.
 #
 # Our policy is a small network. Its parameters, all together, are called $\theta$ (theta). It reads a state and outputs one number $z_a$ for each action $a$. Such a number is a **logit**, and it may have any size or sign. The **softmax** function turns the logits into probabilities:
 #
@@ -43,7 +49,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # ![The policy's log-probabilities carry a gradient. The sampled actions, the environment and the rewards do not. Both meet in the loss.](diagrams/pg_two_paths.svg)
 #
-# The rewards only say how strongly to raise each action's probability. So the gradient passes through the network alone, and never through the environment. The derivation shows that this simple rule follows the true gradient of the expected reward.
+# The rewards only say how strongly to raise each action's probability. The gradient passes through the network alone, and never through the environment. The derivation shows that this simple rule follows the true gradient of the expected reward.
 #
 # ## Two pieces of maths
 #
@@ -63,7 +69,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # $$J(\theta) = \mathbb{E}[R(\tau)] = \sum_\tau p_\theta(\tau)\, R(\tau).$$
 #
-# **2. Take the gradient.** A given trajectory always has the same total reward. The parameters change only how likely the trajectory is. So each $R(\tau)$ is a constant factor:
+# **2. Take the gradient.** A given trajectory always has the same total reward. The parameters change only how likely the trajectory is, so each $R(\tau)$ is a constant factor:
 #
 # $$\nabla J = \sum_\tau R(\tau)\, \nabla p_\theta(\tau).$$
 #
@@ -107,27 +113,27 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # $$\mathbb{E}\big[B_t\, \nabla \log \pi_\theta(a_t \mid s_t)\big] + \mathbb{E}\big[G_t\, \nabla \log \pi_\theta(a_t \mid s_t)\big].$$
 #
-# **9. The past contributes nothing.** We may compute an expectation in two stages: first within groups of episodes, and then over the groups. Put episodes into one group if they are identical up to the state $s_t$. Within a group, $B_t$ is one fixed number, and $a_t$ is drawn from $\pi_\theta$. So the first term's expectation within the group is $B_t$ times the sum of step 7, which is 0. It is 0 in every group, so it is 0 overall.
+# **9. The past contributes nothing.** We may compute an expectation in two stages: first within groups of episodes, and then over the groups. Put episodes into one group if they are identical up to the state $s_t$. Within a group, $B_t$ is one fixed number, and $a_t$ is drawn from $\pi_\theta$. The first term's expectation within the group is therefore $B_t$ times the sum of step 7, which is 0. It is 0 in every group, so it is 0 overall.
 #
 # The same argument fails for $G_t$, because $G_t$ depends on which action was drawn. So the second term remains:
 #
 # $$\nabla J = \mathbb{E}\Big[\sum_t G_t\, \nabla \log \pi_\theta(a_t \mid s_t)\Big].$$
 #
-# $G_t$ is the return from step $t$. In this role it is called the **reward-to-go**: the step's own reward plus all later ones. For the rewards 5, 0 and −1, it is 4, −1 and −1. The term that we removed had the expectation 0, but it was not 0 in single episodes. So removing it usually lowers the noise.
+# $G_t$ is the return from step $t$. In this role it is called the **reward-to-go**: the step's own reward plus all later ones. For the rewards 5, 0 and −1, it is 4, −1 and −1. The term that we removed had the expectation 0, but it was not 0 in single episodes. That is why removing it usually lowers the noise.
 #
 # ## The whole algorithm
 #
-# An optimiser minimises a **loss**, a number computed from a batch. So we write a loss whose gradient is minus our estimate. With $N$ steps in the batch, and a weight $w_t$ for each,
+# An optimiser minimises a **loss**, a number computed from a batch, so we write a loss whose gradient is minus our estimate. With $N$ steps in the batch, and a weight $w_t$ for each,
 #
 # $$L(\theta) = -\frac{1}{N} \sum_t w_t \log \pi_\theta(a_t \mid s_t), \qquad w_t = G_t.$$
 #
 # This gives the algorithm **REINFORCE**. It repeats three things:
 #
 # 1. Play a batch of episodes with the present policy. One sampled episode is also called a **rollout**.
-# 2. Compute each step's reward-to-go.
+# 2. Compute each step's reward-to-go $G_t$: its own reward plus all later ones. If only the end pays, that is the total.
 # 3. Make one optimiser step on $L$, and discard the batch.
 #
-# The batch must be discarded because the expectation is over episodes of the *present* policy, and the update has changed that policy. So REINFORCE is on-policy: it learns only about the policy that chose the actions.
+# The batch must be discarded because the expectation is over episodes of the *present* policy, and the update has changed that policy. REINFORCE is therefore on-policy: it learns only about the policy that chose the actions.
 #
 # Three details matter in code.
 #
@@ -135,7 +141,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 # - In practice $G_t$ is discounted. We use $\gamma = 0.99$. A distant reward then counts less, which lowers the noise further. The estimate's expectation then differs from $\nabla J$, and we accept that bias too.
 # - The derivation treats the weights as constants. `tensor.detach()` gives the same values with no gradient. That matters when a weight comes from another network, as in the next lesson.
 #
-# With all weights equal to 1, $L$ is the loss that supervised learning uses to make given answers more likely, the cross-entropy. So REINFORCE is supervised learning on the agent's own actions, with a weight on each.
+# With all weights equal to 1, $L$ is the loss that supervised learning uses to make given answers more likely, the cross-entropy. In other words, REINFORCE is supervised learning on the agent's own actions, with a weight on each.
 #
 # ## An example
 #
@@ -145,7 +151,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # The policy has two parameters. The first is the logit of "key", and the second is the logit of "open", which is the same with the key and with the coin. The other two logits are fixed at 0. Call the probability of the key $p$, and that of opening $q$. Both start at 0.5.
 #
-# We need the derivative of a log-probability with respect to a logit. From the softmax, $\log \pi(a) = z_a - \log \sum_b e^{z_b}$. The derivative of the second part with respect to $z_b$ is $e^{z_b}$ divided by the sum, which is $\pi(b)$. So the derivative of $\log \pi(a)$ is $1 - \pi(a)$ for the action's own logit, and $-\pi(b)$ for any other logit $z_b$.
+# We need the derivative of a log-probability with respect to a logit. From the softmax, $\log \pi(a) = z_a - \log \sum_b e^{z_b}$. The derivative of the second part with respect to $z_b$ is $e^{z_b}$ divided by the sum, which is $\pi(b)$. The derivative of $\log \pi(a)$ is therefore $1 - \pi(a)$ for the action's own logit, and $-\pi(b)$ for any other logit $z_b$.
 #
 # Here that is +0.5 when the agent chose "key" or "open", and −0.5 when it chose "coin" or "leave". Each entry below is a weight times that derivative. The four episodes are equally likely, so the expectation is the plain mean.
 #
@@ -162,7 +168,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # This task is small enough to check directly. The expected total is $J = 6pq + 2(1 - p)$. Its derivative with respect to $p$ is $6q - 2 = 1$, and with respect to $q$ it is $6p = 3$. By the rule of step 3, $p$ changes with its logit at the rate $p$ times the derivative of $\log p$, which is $p(1 - p) = 0.25$. The same holds for $q$. The chain rule multiplies the two rates. So the true gradient is $(1 \times 0.25,\ 3 \times 0.25) = (0.25,\ 0.75)$, as in the table.
 #
-# **Exercise.** Write `reinforce_loss` in [labs/v0_1/reinforce_loss.py](../labs/v0_1/reinforce_loss.py). It is the loss $L$ above.
+# **Exercise.** Write `reinforce_loss` in [labs/v0_1/reinforce_loss.py](../labs/v0_1/reinforce_loss.py). It is the loss $L$ above. Replace the line `raise NotImplementedError`, save, and run the check. `lesson.hint("reinforce_loss")` gives a hint.
 
 # %%
 lesson.check("reinforce_loss")
@@ -170,7 +176,7 @@ lesson.check("reinforce_loss")
 # %% [markdown]
 # ## How much noise does the reward-to-go remove?
 #
-# Consider a quiz of 20 questions, each with two answers. A right answer pays +1 at once, and a wrong one pays −1. The policy has one logit for each question, and starts by guessing. A question's expected reward is $2p - 1$, where $p$ is the probability of the right answer. So the true gradient is $2 \times 0.25 = 0.5$ for every logit.
+# Consider a quiz of 20 questions, each with two answers. A right answer pays +1 at once, and a wrong one pays −1. The policy has one logit for each question, and starts by guessing. A question's expected reward is $2p - 1$, where $p$ is the probability of the right answer, so the true gradient is $2 \times 0.25 = 0.5$ for every logit.
 #
 # We play 20,000 episodes, and compute a separate estimate from each.
 #
@@ -204,7 +210,7 @@ axes.legend()
 plt.show()
 
 # %% [markdown]
-# Both estimators have the right mean. With the total reward, each question's estimate contains the random rewards of all 19 others. With the reward-to-go, it contains only the later ones. So nothing changes for the first question, and the mean variance is halved. The last question has no noise at all: a right answer gives $1 \times 0.5$, and a wrong one gives $(-1) \times (-0.5)$.
+# Both estimators have the right mean. With the total reward, each question's estimate contains the random rewards of all 19 others. With the reward-to-go, it contains only the later ones. Nothing changes for the first question, and the mean variance is halved. The last question has no noise at all: a right answer gives $1 \times 0.5$, and a wrong one gives $(-1) \times (-0.5)$.
 #
 # The reward-to-go is only a partial answer to credit assignment. The first action is still weighted by 19 rewards that it did not affect. Only the mean over many episodes removes their effect.
 #
@@ -258,18 +264,6 @@ plot_runs(panels(width=6), {"REINFORCE": [run]}, "return")
 # %% [markdown]
 # The training episodes become about ten times as long, although the agent was never told the physics or the correct action. But the curve is irregular, and the task is not solved. This is one seed, and the next lesson shows that seeds differ greatly. It also finds a cause of the noise. Every weight here is positive, so every sampled action is made more likely, even one that made the pole fall.
 #
-# ## In other frameworks
-#
-# For a language model, an action is one token (a piece of a word), and an episode is one reply. The frameworks compute the same reward-to-go, and then rescale it as the next lesson explains.
-#
-# | Framework | REINFORCE with the reward-to-go | The discount |
-# |---|---|---|
-# | OpenRLHF | `--algo.advantage.estimator reinforce` | `--algo.advantage.gamma`, 1 by default |
-# | verl | `algorithm.adv_estimator=reinforce_plus_plus` | `algorithm.gamma`, 1 by default |
-# | Here, on CartPole | `algo.estimator=returns` | `algo.gamma`, 0.99 by default |
-#
-# TRL's `RLOOTrainer` is a variant of REINFORCE that treats a whole reply as one action.
-#
 # ## Summary
 #
 # - A network outputs logits, and the softmax turns them into a policy.
@@ -282,7 +276,7 @@ plot_runs(panels(width=6), {"REINFORCE": [run]}, "return")
 #
 # <details><summary>1. Redo the example with a coin that pays 4. What is the expected gradient?</summary>
 #
-# The column of the key's logit becomes 3, 0, −2 and −2, with the mean −0.25. The other logit still gets 0.75. So the policy first moves towards the coin, although the key can earn more. While the agent opens the door only half of the time, the key is worth 3. A gradient says what helps the present policy, and not what the best policy is.
+# The column of the key's logit becomes 3, 0, −2 and −2, with the mean −0.25. The other logit still gets 0.75. The policy first moves towards the coin, although the key can earn more. While the agent opens the door only half of the time, the key is worth 3. A gradient says what helps the present policy, and not what the best policy is.
 # </details>
 #
 # <details><summary>2. The loss rose during training. Is something wrong?</summary>
@@ -305,4 +299,4 @@ plot_runs(panels(width=6), {"REINFORCE": [run]}, "return")
 # - Williams, *Simple Statistical Gradient-Following Algorithms for Connectionist Reinforcement Learning* (1992), which introduces REINFORCE.
 # - Sutton and Barto, *Reinforcement Learning: An Introduction*, 2nd edition (2018), chapter 13.
 #
-# Next: [baselines](v0_1_5_baselines.ipynb).
+# Next: [baselines](v0_1_5_baselines.ipynb), or on the short route, [language models](v0_2_1_language_models.ipynb).

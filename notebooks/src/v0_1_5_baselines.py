@@ -1,7 +1,7 @@
 # %% [markdown]
-# # Lab v0.1, lesson 3b: baselines
+# # Lab v0.1, lesson 5: baselines
 #
-# In CartPole every return is positive. So REINFORCE makes every sampled action more likely, even one that made the pole fall. It learns only because good actions get slightly larger weights than bad ones. That small difference is hard to detect in a small batch.
+# In CartPole every return is positive, so REINFORCE makes every sampled action more likely, even one that made the pole fall. It learns only because good actions get slightly larger weights than bad ones. That small difference is hard to detect in a small batch.
 #
 # A language model has the same problem. A reward of 0.9 for a reply says little, unless we know whether such a prompt usually earns 0.5 or 0.95.
 #
@@ -52,7 +52,7 @@ lesson = Lesson()
 #
 # The first term on the right is the policy gradient $\nabla J$. We must show that each of the other terms is 0.
 #
-# **2. Write one of them as a sum.** Let $d_t(s)$ be the probability that the agent is in state $s$ at step $t$. It then draws the action from its policy. So the term of step $t$ is
+# **2. Write one of them as a sum.** Let $d_t(s)$ be the probability that the agent is in state $s$ at step $t$. It then draws the action from its policy, so the term of step $t$ is
 #
 # $$\sum_s d_t(s) \sum_a \pi_\theta(a \mid s)\, b(s)\, \nabla \log \pi_\theta(a \mid s).$$
 #
@@ -60,15 +60,13 @@ lesson = Lesson()
 #
 # $$\sum_s d_t(s)\, b(s) \sum_a \pi_\theta(a \mid s)\, \nabla \log \pi_\theta(a \mid s).$$
 #
-# **4. The inner sum is zero.** This is the zero-mean identity of the last lesson. It uses $\pi \nabla \log \pi = \nabla \pi$, and that probabilities sum to 1:
+# **4. The inner sum is zero.** This is [the zero-mean identity](v0_1_4_policy_gradients.ipynb): the probabilities sum to 1, and a constant has no gradient.
 #
-# $$\sum_a \pi_\theta(a \mid s)\, \nabla \log \pi_\theta(a \mid s) = \sum_a \nabla \pi_\theta(a \mid s) = \nabla \sum_a \pi_\theta(a \mid s) = \nabla 1 = 0.$$
-#
-# So the estimator's expectation is $\nabla J$, for any baseline. The proof never assumed that the baseline is accurate. A bad baseline can raise the variance, but it cannot add bias.
+# The estimator's expectation is $\nabla J$, for any baseline. The proof never assumed that the baseline is accurate. A bad baseline can raise the variance, but it cannot add bias.
 #
 # ## Which baseline is best?
 #
-# Take one state and one parameter. Write $u$ for the derivative of the sampled action's log-probability, so that the estimate is $(G - b)\,u$. Any quantity $x$ with the expectation $\mu$ has the variance $\mathbb{E}[(x - \mu)^2] = \mathbb{E}[x^2] - 2\mu\, \mathbb{E}[x] + \mu^2 = \mathbb{E}[x^2] - \mu^2$. We have just proved that our estimate's $\mu$ does not depend on $b$. So we minimise the expectation of its square:
+# Take one state and one parameter. Write $u$ for the derivative of the sampled action's log-probability, so that the estimate is $(G - b)\,u$. Any quantity $x$ with the expectation $\mu$ has the variance $\mathbb{E}[(x - \mu)^2] = \mathbb{E}[x^2] - 2\mu\, \mathbb{E}[x] + \mu^2 = \mathbb{E}[x^2] - \mu^2$. We have just proved that our estimate's $\mu$ does not depend on $b$, so we minimise the expectation of its square:
 #
 # $$\mathbb{E}\big[(G - b)^2 u^2\big] = \mathbb{E}[G^2 u^2] - 2b\, \mathbb{E}[G u^2] + b^2\, \mathbb{E}[u^2].$$
 #
@@ -76,7 +74,7 @@ lesson = Lesson()
 #
 # $$b = \frac{\mathbb{E}[G u^2]}{\mathbb{E}[u^2]}.$$
 #
-# So the best baseline is a mean of the returns, weighted by $u^2$. Computing $u^2$ for every step and parameter is expensive, so nearly everyone uses the plain expected return from the state. That is the state's value, $V(s)$.
+# In words, the best baseline is a mean of the returns, weighted by $u^2$. Computing $u^2$ for every step and parameter is expensive, so nearly everyone uses the plain expected return from the state. That is the state's value, $V(s)$.
 #
 # **Predict.** Suppose that the policy of the example now goes left 80% of the time, so that $V = 11.6$. How much of the variance does the baseline $V$ remove? Can a baseline be worse than none?
 
@@ -142,7 +140,7 @@ lesson.check("whiten")
 #
 # One mean for all states is inaccurate. Suppose that the batch's mean return is 40, and the pole is already falling. A good push gives the return 8, and a bad push gives 4. Both get a large negative weight, −32 or −36, which mostly describes the state. With this state's own value, 6, the weights are +2 and −2.
 #
-# We can learn $V(s)$ with a second network, the **critic**. The policy is then called the **actor**. The critic has its own parameters $\phi$ (phi). It learns to bring its output $V_\phi(s_t)$ close to a target $\hat G_t$, by minimising the squared error. The number with the least expected squared error is the target's expectation: put $u = 1$ into the formula for the best baseline. So if the target is the return, the critic learns the value.
+# We can learn $V(s)$ with a second network, the **critic**. The policy is then called the **actor**. The critic has its own parameters $\phi$ (phi). It learns to bring its output $V_\phi(s_t)$ close to a target $\hat G_t$, by minimising the squared error. The number with the least expected squared error is the target's expectation: put $u = 1$ into the formula for the best baseline. As a result, if the target is the return, the critic learns the value.
 #
 # ![The state goes to the actor and to the critic. The target minus the critic's value is the advantage. It is a constant weight in the actor's loss, and its square is the critic's loss.](diagrams/baseline_actor_critic.svg)
 #
@@ -153,7 +151,7 @@ lesson.check("whiten")
 # There are two usual targets.
 #
 # - The return, $\hat G_t = G_t$. This is *REINFORCE with a baseline*. The proof applies, so a wrong critic adds no bias.
-# - The TD target, $\hat G_t = r_t + \gamma V_\phi(s_{t+1})$. This is the one-step **actor-critic** method, and $A_t$ is then the TD error. The proof does not cover $V_\phi(s_{t+1})$, because the next state depends on the action. So a wrong critic does add bias.
+# - The TD target, $\hat G_t = r_t + \gamma V_\phi(s_{t+1})$. This is the one-step **actor-critic** method, and $A_t$ is then the TD error. The proof does not cover $V_\phi(s_{t+1})$, because the next state depends on the action. Here a wrong critic does add bias.
 #
 # Two quantities must be constants, so you must detach them.
 #
@@ -181,7 +179,7 @@ lesson.check("actor_critic_loss")
 #
 # To compare them, we train an actor and a critic on CartPole for a short time, and then stop changing them. We play 200 batches of four episodes, and compute the actor's gradient from each batch in all four ways. An estimator with little noise gives nearly the same gradient from every batch.
 #
-# We add up the variances of all the parameters. The estimators also differ in scale, which does not matter, because we can choose the learning rate. So we divide the variance by the *signal*: the sum of the squared entries of the mean gradient, which is its squared length.
+# We add up the variances of all the parameters. The estimators also differ in scale, which does not matter, because we can choose the learning rate. To compare them, we divide the variance by the *signal*: the sum of the squared entries of the mean gradient, which is its squared length.
 #
 # **Predict.** Rank the four from the most noise to the least.
 
@@ -251,16 +249,6 @@ for label, baseline in {
 # %% [markdown]
 # With $Q$ as the baseline, every weight is 0, and the agent learns nothing. The last baseline even reverses the gradient, so the agent learns the worse action. In real code, such a bias appears if the critic can see the action, for example when an index is off by one and $V(s_{t+1})$ is subtracted in place of $V(s_t)$.
 #
-# ## In other frameworks
-#
-# | Framework | Whitening | A critic |
-# |---|---|---|
-# | OpenRLHF | Always applied with the estimators `gae`, `reinforce` and `reinforce_baseline`. `--algo.advantage.no_std_norm` leaves out the division. | `--algo.advantage.estimator gae`, with `--critic.model_name_or_path` |
-# | verl | Always applied with the estimators `gae` and `reinforce_plus_plus` | `algorithm.adv_estimator=gae` |
-# | TRL | `normalize_advantages` in `RLOOConfig` | None in `RLOOTrainer` or `GRPOTrainer` |
-#
-# For a language model, the critic is usually a second large model. [A later lesson](v0_3_4_estimators.ipynb) avoids it, by sampling several replies to one prompt and using their mean reward as the baseline.
-#
 # ## Summary
 #
 # - Subtracting a baseline that does not depend on the action leaves the expected gradient unchanged.
@@ -278,7 +266,7 @@ for label, baseline in {
 #
 # <details><summary>2. Add 100 to every return. What happens to <code>returns</code> and to <code>whitened</code>?</summary>
 #
-# This is the baseline −100. So the expected gradient of `returns` stays the same, and its variance grows. `whitened` does not change at all.
+# This is the baseline −100, so the expected gradient of `returns` stays the same, and its variance grows. `whitened` does not change at all.
 # </details>
 #
 # <details><summary>3. Is the reward-to-go a kind of baseline?</summary>

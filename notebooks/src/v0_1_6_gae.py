@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.1, lesson 3c: generalised advantage estimation
+# # Lab v0.1, lesson 6: generalised advantage estimation
 #
 # We have two ways to estimate an advantage with a critic. The return minus the value, $G_t - V(s_t)$, gives an unbiased gradient, but it contains the randomness of every later step. The TD error contains the randomness of only one step, but it is biased when the critic is wrong. On CartPole, that bias made learning slow.
 #
@@ -34,7 +34,7 @@ lesson = Lesson()
 #
 # $$\delta_t = r_t + \gamma V(s_{t+1}) - V(s_t).$$
 #
-# Before the step, the critic predicted the return $V(s_t)$. After it, the prediction is $r_t + \gamma V(s_{t+1})$. So $\delta_t$ says how much this step changed the prediction.
+# Before the step, the critic predicted the return $V(s_t)$. After it, the prediction is $r_t + \gamma V(s_{t+1})$, so $\delta_t$ says how much this step changed the prediction.
 #
 # If the critic is exact, the expectation of $r_t + \gamma V(s_{t+1})$ for a given action is $Q(s_t, a_t)$, by the Bellman backup. The expectation of $\delta_t$ is then $Q - V$, the true advantage.
 #
@@ -70,7 +70,7 @@ lesson = Lesson()
 #
 # With $\lambda = 0$, it gives the TD error. With $\lambda = 1$, it gives $G_t - V(s_t)$, by step 3.
 #
-# **7. The critic's target.** $A_t$ estimates the return minus $V(s_t)$. So $A_t + V(s_t)$ estimates the return. This is the **λ-return**, and we use it as the critic's target. Code usually calls it `returns`.
+# **7. The critic's target.** $A_t$ estimates the return minus $V(s_t)$, so $A_t + V(s_t)$ estimates the return. This is the **λ-return**, and we use it as the critic's target. Code usually calls it `returns`.
 #
 # ## An example
 #
@@ -90,7 +90,7 @@ lesson = Lesson()
 #
 # The critic can predict the rewards that we have not seen, so we no longer need whole episodes. We can play a fixed number of steps in several copies of the environment. We keep them in tables, with a row for each step and a column for each copy. When an episode ends, its copy starts a new one.
 #
-# So one column may hold the end of one episode and the start of the next. The state that a step led to is then not the state in the next row. For that reason, its value comes in a table of its own, `next_values`. There are four cases:
+# One column may hold the end of one episode and the start of the next. The state that a step led to is then not the state in the next row. For that reason, its value comes in a table of its own, `next_values`. There are four cases:
 #
 # | At step $t$ | Use $V(s_{t+1})$ in $\delta_t$? | Add $\gamma\lambda A_{t+1}$? |
 # |---|---|---|
@@ -139,7 +139,7 @@ plt.show()
 #
 # ## Measuring bias and variance
 #
-# We build a task in which we know the true advantage. An episode has ten steps, and $\gamma = 1$. Only the first action matters. If it is good, the last step pays 1, and otherwise it pays 0. The policy chooses the good action half of the time. So the first state's value is 0.5, and the good action's true advantage is $1 - 0.5 = 0.5$.
+# We build a task in which we know the true advantage. An episode has ten steps, and $\gamma = 1$. Only the first action matters. If it is good, the last step pays 1, and otherwise it pays 0. The policy chooses the good action half of the time. The first state's value is therefore 0.5, and the good action's true advantage is $1 - 0.5 = 0.5$.
 #
 # Every step also pays a random amount, with the mean 0 and the standard deviation 0.15. We play 20,000 episodes that start with the good action, and estimate its advantage from each. We compare three critics, which all know the first state's value:
 #
@@ -198,17 +198,7 @@ for label, ends in {"truncated": (never, last), "terminated": (last, never)}.ite
 # %% [markdown]
 # The last action gets $1 + 0 - 100 = -99$, and GAE passes much of that to the actions before it. None of them was a mistake. The critic's targets are wrong by the same amounts. The state does not include the step's number, so the critic cannot learn to expect this end.
 #
-# In CartPole, only good episodes reach the time limit. So this bug has no effect at the start of training, and appears when the agent has become good.
-#
-# ## In other frameworks
-#
-# | Framework | Choosing GAE | $\lambda$ | $\gamma$ |
-# |---|---|---|---|
-# | OpenRLHF | `--algo.advantage.estimator gae` | `--algo.advantage.lambd` | `--algo.advantage.gamma` |
-# | verl | `algorithm.adv_estimator=gae` | `algorithm.lam` | `algorithm.gamma` |
-# | Here, on CartPole | the recipe `cartpole-ppo` | `algo.lam` | `algo.gamma` |
-#
-# OpenRLHF and verl both set $\lambda = 1$ and $\gamma = 1$ by default, so their critic is only a baseline. Question 2 shows a reason. Both use the value 0 after a reply's last token, even if a length limit cut the reply, because the reply has then received its final score. TRL's `GRPOTrainer` and `RLOOTrainer` have no critic, and so no GAE.
+# In CartPole, only good episodes reach the time limit, so this bug has no effect at the start of training, and appears when the agent has become good.
 #
 # ## Summary
 #
@@ -226,7 +216,7 @@ for label, ends in {"truncated": (never, last), "terminated": (last, never)}.ite
 #
 # <details><summary>2. A reply has 500 tokens, and its only reward comes at the end. With γ = 1 and λ = 0.95, how much of that reward is in the first token's advantage?</summary>
 #
-# The factor is $0.95^{499}$, which is less than $10^{-11}$. So the first token's advantage depends almost only on the critic. If the critic is poor, the early tokens learn nothing useful.
+# The factor is $0.95^{499}$, which is less than $10^{-11}$. The first token's advantage therefore depends almost only on the critic. If the critic is poor, the early tokens learn nothing useful.
 # </details>
 #
 # <details><summary>3. γ and λ appear as a product. Why do we need both?</summary>

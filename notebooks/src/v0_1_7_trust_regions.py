@@ -1,7 +1,7 @@
 # %% [markdown]
-# # Lab v0.1, lesson 3d: trust regions
+# # Lab v0.1, lesson 7: trust regions
 #
-# REINFORCE plays a batch of episodes, makes one small update, and discards the batch. Playing is often the expensive part. For a language agent, it means generating text and running tools. So we would like to learn more from each batch.
+# REINFORCE plays a batch of episodes, makes one small update, and discards the batch. Playing is often the expensive part. For a language agent, it means generating text and running tools, so we would like to learn more from each batch.
 #
 # But a large update is dangerous. In supervised learning, the data stay the same after a bad update, and later updates can repair it. In RL, the damaged policy collects the next batch. If it has stopped trying the good actions, that batch cannot show that they are good.
 #
@@ -27,7 +27,7 @@ lesson = Lesson()
 # %% [markdown]
 # ## The idea
 #
-# Call the policy that played the batch $\pi_{\text{old}}$, and a candidate for the next policy $\pi_\theta$. We will use the batch to predict how good the candidate is, without playing it. The prediction is reliable only for candidates that are similar to $\pi_{\text{old}}$. So we improve the prediction, but only among those candidates. They form the **trust region**.
+# Call the policy that played the batch $\pi_{\text{old}}$, and a candidate for the next policy $\pi_\theta$. We will use the batch to predict how good the candidate is, without playing it. The prediction is reliable only for candidates that are similar to $\pi_{\text{old}}$. For that reason, we improve the prediction, but only among those candidates. They form the **trust region**.
 #
 # ![A step from the old policy is halved twice. The full step and the half step end outside the trust region. The quarter step ends inside it, and is accepted.](diagrams/trust_region_halving.svg)
 #
@@ -43,7 +43,7 @@ lesson = Lesson()
 #
 # $$\rho = \frac{\pi_\theta(a)}{\pi_{\text{old}}(a)} = \exp\big(\log \pi_\theta(a) - \log \pi_{\text{old}}(a)\big).$$
 #
-# So we multiply each old sample by its ratio, and take the mean. This is **importance sampling**. It is unbiased, provided that $\pi_{\text{old}}$ can take every action that $\pi_\theta$ can take.
+# We multiply each old sample by its ratio, and take the mean. This is **importance sampling**. It is unbiased, provided that $\pi_{\text{old}}$ can take every action that $\pi_\theta$ can take.
 #
 # For example, left pays 3 and right pays 1. The old policy takes each with the probability 0.5, and the batch has one sample of each. The new policy goes left with the probability 0.8.
 #
@@ -66,7 +66,7 @@ lesson = Lesson()
 lesson.check("importance_estimate")
 
 # %% [markdown]
-# We could apply this to whole episodes. An episode's probability is a product over its steps, and the environment's factors are the same under both policies. So an episode's ratio is the product of its actions' ratios.
+# We could apply this to whole episodes. An episode's probability is a product over its steps, and the environment's factors are the same under both policies. An episode's ratio is therefore the product of its actions' ratios.
 #
 # **Predict.** We have 10,000 episodes from the old policy of the example. In every step, the new policy goes left with the probability 0.8. What is the effective sample size if an episode has 40 steps?
 
@@ -97,7 +97,7 @@ for length in (1, 5, 10, 20, 40):
 #
 # This is exact. The improvement is the sum of the old policy's advantages, over the states and actions of the new policy. But we have not played the new policy.
 #
-# **3. Use the old policy's states.** If the two policies are similar, they visit similar states. So we use the states in the batch, and keep the new policy's choice of action in each. This step is the only approximation:
+# **3. Use the old policy's states.** If the two policies are similar, they visit similar states, so we use the states in the batch, and keep the new policy's choice of action in each. This step is the only approximation:
 #
 # $$J(\theta) - J_{\text{old}} \approx \mathbb{E}_{\text{states of } \pi_{\text{old}}}\Big[\sum_t \mathbb{E}_{a \sim \pi_\theta}\big[A_{\text{old}}(s_t, a)\big]\Big].$$
 #
@@ -107,15 +107,15 @@ for length in (1, 5, 10, 20, 40):
 #
 # This is the **surrogate objective**. "Surrogate" means substitute: we maximise it in place of $J$. Its rise, times the mean length of an episode, is the predicted improvement. In code, it is the `importance_estimate` of the advantages.
 #
-# **5. Check its gradient.** Only the numerator of $\rho_t$ depends on $\theta$. So the log-derivative trick gives $\nabla \rho_t = \rho_t\, \nabla \log \pi_\theta(a_t \mid s_t)$, and
+# **5. Check its gradient.** Only the numerator of $\rho_t$ depends on $\theta$, so the log-derivative trick gives $\nabla \rho_t = \rho_t\, \nabla \log \pi_\theta(a_t \mid s_t)$, and
 #
 # $$\nabla J_{\text{sur}} = \frac{1}{N} \sum_t \rho_t A_t\, \nabla \log \pi_\theta(a_t \mid s_t).$$
 #
-# At the old policy, every $\rho_t$ is 1, and this is exactly the policy gradient with a baseline. So the surrogate starts in the right direction. Further away, it has two errors. The new policy visits other states than those in the batch. And the ratios enlarge the noise in the advantages: the surrogate is highest when an action that was lucky once gets the probability 1.
+# At the old policy, every $\rho_t$ is 1, and this is exactly the policy gradient with a baseline. The surrogate therefore starts in the right direction. Further away, it has two errors. The new policy visits other states than those in the batch. And the ratios enlarge the noise in the advantages: the surrogate is highest when an action that was lucky once gets the probability 1.
 #
 # ## How much do two policies differ?
 #
-# The distance between their parameters is a poor measure. With two actions, raising one logit from 0 to 2 changes its probability from 0.5 to 0.88. Raising it from 6 to 8 changes the probability from 0.9975 to 0.9997. So we compare the probabilities themselves.
+# The distance between their parameters is a poor measure. With two actions, raising one logit from 0 to 2 changes its probability from 0.5 to 0.88. Raising it from 6 to 8 changes the probability from 0.9975 to 0.9997, so we compare the probabilities themselves.
 #
 # The **Kullback-Leibler (KL) divergence** between two distributions $p$ and $q$ over the same actions is
 #
@@ -128,9 +128,9 @@ for length in (1, 5, 10, 20, 40):
 # It has four properties that we need.
 #
 # - It is 0 when the distributions are equal, because $\log 1 = 0$.
-# - It is never negative. The curve $\log x$ is never above the line $x - 1$. So $-\text{KL} = \sum p \log(q / p) \le \sum p\,(q / p - 1) = \sum q - \sum p = 0$.
+# - It is never negative. The curve $\log x$ is never above the line $x - 1$, so $-\text{KL} = \sum p \log(q / p) \le \sum p\,(q / p - 1) = \sum q - \sum p = 0$.
 # - The order matters. The other order gives $0.8 \log 1.6 + 0.2 \log 0.4 = 0.193$.
-# - It grows without limit as $q(a)$ approaches 0 for an action that $p$ takes. So a limit on $\text{KL}(\pi_{\text{old}} \parallel \pi_\theta)$ prevents one update from removing an action that the old policy often took.
+# - It grows without limit as $q(a)$ approaches 0 for an action that $p$ takes. A limit on $\text{KL}(\pi_{\text{old}} \parallel \pi_\theta)$ therefore prevents one update from removing an action that the old policy often took.
 #
 # An action with $p(a) = 0$ adds nothing to the sum. A distribution over a finite list of choices is called *categorical*, which gives the exercise its name.
 #
@@ -148,7 +148,7 @@ lesson.check("categorical_kl")
 #
 # The dot stands for all the actions. This is **trust region policy optimisation (TRPO)**. Its paper writes $\delta$ for the limit, and our code writes `max_kl`.
 #
-# For a discount below 1, the paper proves that the error of step 3 is at most a constant times the largest KL in any state. So if the exact surrogate predicts a larger improvement than this bound, $J$ is certain to rise. But the constant is so large that only tiny steps meet this condition. Also, we have only estimated advantages and a mean KL. So in practice, an improvement is likely but not guaranteed.
+# For a discount below 1, the paper proves that the error of step 3 is at most a constant times the largest KL in any state. If the exact surrogate predicts a larger improvement than this bound, $J$ is certain to rise. But the constant is so large that only tiny steps meet this condition. Also, we have only estimated advantages and a mean KL. In practice, an improvement is likely but not guaranteed.
 #
 # We solve the problem approximately, with a **backtracking line search**:
 #
@@ -173,7 +173,7 @@ lesson.check("categorical_kl")
 # | 1/2 | +0.5, −0.5 | 0.731, 0.269 | 1.462, 0.538 | 0.462 | 0.120 | too far |
 # | 1/4 | +0.25, −0.25 | 0.622, 0.378 | 1.245, 0.755 | 0.245 | 0.031 | accepted |
 #
-# Halving a small step divides the surrogate's rise by about 2, but the KL by about 4. The KL has its minimum at the old policy, so near that policy it grows with the square of the step. So a short enough step meets both conditions, unless the gradient is 0.
+# Halving a small step divides the surrogate's rise by about 2, but the KL by about 4. The KL has its minimum at the old policy, so near that policy it grows with the square of the step. A short enough step therefore meets both conditions, unless the gradient is 0.
 #
 # **Exercise.** Write `line_search` in [labs/v0_1/line_search.py](../labs/v0_1/line_search.py). It does items 2 to 4 of the list above, and gets the surrogate and the KL from a function that it is given.
 
@@ -268,11 +268,11 @@ plt.show()
 #
 # The left plot has 16 episodes in a batch, and a different vertical scale. Here the prediction is about three times too high even for short steps. We chose the step with the same noisy batch that now judges it, so the surrogate counts lucky actions as good ones. The error grows with the step. For the longest step, the surrogate predicts more than twice the largest improvement that is possible, and the effective sample size is only about 30% of the batch.
 #
-# So a short step does not remove the noise. It limits how far the noise of one batch can move the policy.
+# A short step does not remove the noise. It limits how far the noise of one batch can move the policy.
 #
 # ## What breaks
 #
-# In that experiment, the longest step still had the largest true gain. But it was only one step, and its policy must collect the next batch. So now we train for 25 updates of 16 episodes each, with eight seeds. We compare a small fixed step, a large fixed step, and the same large step with a trust region. An infinite limit switches the trust region off.
+# In that experiment, the longest step still had the largest true gain. But it was only one step, and its policy must collect the next batch. Now we train for 25 updates of 16 episodes each, with eight seeds. We compare a small fixed step, a large fixed step, and the same large step with a trust region. An infinite limit switches the trust region off.
 #
 # **Predict.** Which of the three is ahead after two updates? Which is ahead after 25?
 
@@ -310,17 +310,9 @@ plt.show()
 #
 # The large step (middle) is ahead after two updates. Then most seeds stop improving, several of them near a return of 0. The printed probability of 1.00 shows why. The large steps made the policy certain of whatever had worked in a few episodes. It hardly ever tries another action, so later batches cannot show that another action is better.
 #
-# With the trust region (right), every seed ends at about 0.9 or more. The proposed step is just as long, but the line search shortens it. So the policy keeps trying other actions, and later batches can correct the errors of earlier ones.
+# With the trust region (right), every seed ends at about 0.9 or more. The proposed step is just as long, but the line search shortens it. The policy keeps trying other actions, and later batches can correct the errors of earlier ones.
 #
 # **What this does not show.** We tried only two fixed step sizes, on one small grid. A step size between them may work well too. The benefit of the trust region is that we did not have to search for one. The limit $\kappa$ is a change in probabilities, so its meaning does not depend on the scale of the rewards or of the parameters.
-#
-# ## In other frameworks
-#
-# OpenRLHF, TRL and verl do not offer TRPO. For a large model, the second derivatives and the repeated evaluations of the line search cost too much. All three use the surrogate objective, with the cheaper limit of the next lesson.
-#
-# They do measure the distance. OpenRLHF logs an estimate of $\text{KL}(\pi_{\text{old}} \parallel \pi_\theta)$ as `ppo_kl`, and verl logs it as `actor/ppo_kl`. The model that generates the replies can differ from the trained policy. When verl corrects for that, it also logs the effective sample size, as `rollout_is_eff_sample_size`.
-#
-# Their settings for a "KL coefficient" mean something else: a penalty for the distance from the model at the start of training. [A later lesson](v0_3_1_kl.ipynb) explains that.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.1, lesson 4: PPO
+# # Lab v0.1, lesson 8: PPO
 #
 # A trust region lets one batch move the policy far, but not too far. TRPO enforces it with second derivatives and a line search. Both are expensive for a large network, and neither fits the usual training loop of a loss, `backward()` and an optimiser.
 #
@@ -38,9 +38,9 @@ lesson = Lesson()
 #
 # Every ratio starts at 1. If $A_t$ is positive, the term keeps rising until the action has the probability 1. One noisy sample cannot justify that. Also, the ratio corrects only for the action. The states and the advantages still belong to the old policy.
 #
-# **2. Measure the distance by the ratio.** If all the ratios in a state are near 1, their logarithms are near 0, and so is the KL divergence. So we replace the limit on the KL with a range for each ratio, from $1 - \epsilon$ to $1 + \epsilon$. The number $\epsilon$ (epsilon) is the **clip range**, usually 0.2. It is unrelated to the ε of ε-greedy.
+# **2. Measure the distance by the ratio.** If all the ratios in a state are near 1, their logarithms are near 0, and so is the KL divergence. We therefore replace the limit on the KL with a range for each ratio, from $1 - \epsilon$ to $1 + \epsilon$. The number $\epsilon$ (epsilon) is the **clip range**, usually 0.2. It is unrelated to the ε of ε-greedy.
 #
-# **3. Clip the ratio.** To *clip* a number is to replace it by the nearest number within a range. So $\text{clip}(\rho, 0.8, 1.2)$ is 0.8 for any $\rho$ below 0.8, is 1.2 for any $\rho$ above 1.2, and is $\rho$ otherwise. Consider the term
+# **3. Clip the ratio.** To *clip* a number is to replace it by the nearest number within a range. For example, $\text{clip}(\rho, 0.8, 1.2)$ is 0.8 for any $\rho$ below 0.8, is 1.2 for any $\rho$ above 1.2, and is $\rho$ otherwise. Consider the term
 #
 # $$\text{clip}(\rho_t,\ 1 - \epsilon,\ 1 + \epsilon)\, A_t.$$
 #
@@ -48,7 +48,7 @@ lesson = Lesson()
 #
 # **4. Keep the gradient of a change in the wrong direction.** All the actions share one network, so updates for other actions can lower a good action's ratio to 0.6. The clipped term has no gradient there either, and nothing would correct the error.
 #
-# So PPO takes the smaller of the unclipped and the clipped term. With a minus sign to make it a loss, that is
+# PPO therefore takes the smaller of the unclipped and the clipped term. With a minus sign to make it a loss, that is
 #
 # $$L_t = -\min\big(\rho_t A_t,\ \ \text{clip}(\rho_t,\ 1 - \epsilon,\ 1 + \epsilon)\, A_t\big).$$
 #
@@ -64,7 +64,7 @@ lesson = Lesson()
 #
 # $$\nabla L_t = -\rho_t A_t\, \nabla \log \pi_\theta(a_t \mid s_t).$$
 #
-# So PPO is REINFORCE with the weight $\rho_t A_t$, and with the weight 0 for the actions that have moved far enough.
+# In other words, PPO is REINFORCE with the weight $\rho_t A_t$, and with the weight 0 for the actions that have moved far enough.
 #
 # ## An example
 #
@@ -231,19 +231,6 @@ middle.set_yscale("symlog", linthresh=1e-3)
 # ```
 # agentrl-lab train rlvr --mine --out runs/my-first-language-model
 # ```
-#
-# ## In other frameworks
-#
-# | Setting | Here | OpenRLHF | verl, under `actor_rollout_ref.actor` | TRL's `GRPOConfig` |
-# |---|---|---|---|---|
-# | Clip range | `algo.clip` | `--actor.eps_clip` | `clip_ratio_low`, `clip_ratio_high` | `epsilon`, `epsilon_high` |
-# | Epochs | `algo.epochs` | `--train.max_epochs` | `ppo_epochs` | `num_iterations` |
-# | Entropy bonus | `algo.entropy_coef` | `--actor.entropy_coef` | `entropy_coeff` | `entropy_coef` |
-# | Logged share of clipped actions | `clipped` | `ppo_clip_ratio` | `actor/pg_clipfrac` | `clip_ratio/region_mean` |
-#
-# All three frameworks use the clip range 0.2 and one epoch by default. With one epoch, the clip still matters if the batch has several minibatches, because the policy has already changed for all but the first. They log the share of actions whose gradient the clip removed. Our `clipped` counts every ratio that is outside the range at the end of a round.
-#
-# OpenRLHF and verl train a critic when their estimator is `gae`. TRL's `GRPOTrainer` uses the clipped loss without one.
 #
 # ## Summary
 #

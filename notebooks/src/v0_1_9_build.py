@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.1, build: REINFORCE and PPO from an empty page
+# # Lab v0.1, lesson 9, a build: REINFORCE and PPO from an empty page
 #
 # So far you have written formulas, and the library's training loop has called them. **Can you write the loop too?**
 #
@@ -92,7 +92,7 @@ for _ in range(3):
 #
 # The returns have the mean 1.3125 and the standard deviation 0.325. (`whiten` divides the sum of squares by $N$, and not by $N - 1$.) The third return is 1 and not 1.5, because the next row belongs to another episode.
 #
-# For a softmax, the derivative of $\log \pi_\theta(a)$ with respect to the logit of "right" is $1 - 0.5$ if $a$ is "right", and $-0.5$ if it is "left". So the derivative of the loss with respect to that logit is
+# For a softmax, the derivative of $\log \pi_\theta(a)$ with respect to the logit of "right" is $1 - 0.5$ if $a$ is "right", and $-0.5$ if it is "left". The derivative of the loss with respect to that logit is
 #
 # $$-\tfrac{1}{4}\,\big(1.347 \times 0.5 + 0.577 \times 0.5 + 0.962 \times 0.5 + 0.962 \times 0.5\big) = -0.481.$$
 #
@@ -159,7 +159,7 @@ curve = lesson.build(train_reinforce)
 plot_build(curve, lesson.train("cartpole-reinforce"), "return")
 
 # %% [markdown]
-# Both reach the goal. The curves show training episodes, whose actions are sampled. So they can stay below the held-out figure, for which the policy takes its likeliest action. The two loops have different settings, and each ran with one seed, so compare the shapes of the curves and not their speeds.
+# Both reach the goal. The curves show training episodes, whose actions are sampled, so they can stay below the held-out figure, for which the policy takes its likeliest action. The two loops have different settings, and each ran with one seed, so compare the shapes of the curves and not their speeds.
 #
 # ## Build 2: PPO
 #
@@ -216,7 +216,7 @@ for name, old in ("old is a constant", log_prob.detach()), ("old has a gradient"
 #
 # Row 2 is clipped, so it gives the actor no gradient. The other two rows have the ratio 1, so their gradient is that of REINFORCE. For the logit of "right" it is −(0.135 × 0.5 + 1.287 × 0.5) / 3 = −0.237.
 #
-# The critic's last layer adds a constant to every value, which PyTorch calls its `bias`. The derivative of $\tfrac{1}{2} (V - \hat G)^2$ with respect to $V$ is $V - \hat G$. So the gradient for that constant is the mean of the last column, −0.583. With the learning rate 0.1, the logit of "right" rises by 0.024, and the critic's `bias` by 0.058.
+# The critic's last layer adds a constant to every value, which PyTorch calls its `bias`. The derivative of $\tfrac{1}{2} (V - \hat G)^2$ with respect to $V$ is $V - \hat G$. The gradient for that constant is the mean of the last column, −0.583. With the learning rate 0.1, the logit of "right" rises by 0.024, and the critic's `bias` by 0.058.
 #
 # ### The stages
 #
@@ -274,19 +274,6 @@ plot_build(curve, lesson.train("cartpole-ppo"), "return")
 
 # %% [markdown]
 # Both reach the goal again. Each of the library's training steps holds fewer actions than the build's, so it takes more of them. It plays many copies of the environment at once, which makes it quicker. It also uses gradient clipping. Apart from that, the update is the same: a test of the library checks that its gradient equals the build's on the same batch. [The results](../docs/results.md#The-builds) have measurements of all the builds.
-#
-# ## In other frameworks
-#
-# The PPO trainers for language models have the same three stages. An observation becomes the text so far, and an action becomes a token. They usually store the old log-probabilities in a separate pass after sampling.
-#
-# | Your stage | OpenRLHF | verl |
-# |---|---|---|
-# | `collect_steps` | `generate_samples`, then `make_experience` | `generate_sequences`, then `_compute_old_log_prob` |
-# | `add_advantages` | `compute_advantages_and_returns` | `compute_advantage` |
-# | `ppo_epochs` | `ppo_train` | `_update_actor` and `_update_critic` |
-# | its `epochs` | `--train.max_epochs` | `actor_rollout_ref.actor.ppo_epochs` |
-#
-# Both use one epoch by default, and both give the actor and the critic separate optimisers.
 #
 # ## Summary
 #

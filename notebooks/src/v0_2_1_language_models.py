@@ -1,12 +1,14 @@
 # %% [markdown]
-# # Lab v0.2, lesson 0: a language model as a policy
+# # Lab v0.2, lesson 1: a language model as a policy
 #
-# In lab v0.1, a policy read a state and gave a probability to each action. A language model does the same. Its state is the text so far, and its action is the next piece of text.
+# A policy reads a state and gives a probability to each action. A language model does the same. Its state is the text so far, and its action is the next piece of text.
 #
 # Every RL method in the rest of this course needs two operations from that policy. It must sample a reply. It must also compute how probable a given reply is, so that the update can make the reply more probable or less probable.
 # A mistake in either operation usually gives no error message. Training runs, and the agent learns the wrong thing.
 #
 # **How do we sample from a language model, and how do we compute the probability of what it wrote?** You need the basics of PyTorch. [Policy gradients](v0_1_4_policy_gradients.ipynb) explain why we want these operations, but you can start here without them. Allow about an hour.
+#
+# On the short route to GRPO, write only the first exercise, and skip from the steps of top-p sampling to "Padding".
 
 # %%
 import re
@@ -58,11 +60,11 @@ show_tokens(chat, chat.plain("The happy fox finds 42 zebras."))
 # 1. It reads a whole row of tokens in one call, and gives one output at every position. (A position is a token's place in the row, counted from 0.)
 # 2. The output at a position depends only on that token and the tokens before it. The part of the network that reads the earlier tokens is called **attention**. Because it never reads later tokens, the model is called **causal**.
 #
-# The output at a position is a list of 861 scores, one for each token that could come next. These scores are the logits: numbers that a softmax turns into probabilities. So ids of shape (rows, tokens) give logits of shape (rows, tokens, vocabulary).
+# The output at a position is a list of 861 scores, one for each token that could come next. These scores are the logits: numbers that a softmax turns into probabilities. Token ids of shape (rows, tokens) give logits of shape (rows, tokens, vocabulary).
 #
 # ![Four tokens go into the model. The logits at each position predict the token at the next position, so the last logits and the first token have no partner.](diagrams/logit_label_shift.svg)
 #
-# The picture shows a common source of bugs. The logits at position 1 were computed after the model had read `·happy`. So they do not predict `·happy`. They predict the token at position 2.
+# The picture shows a common source of bugs. The logits at position 1 were computed after the model had read `·happy`, so they do not predict `·happy`. They predict the token at position 2.
 # To match each token with the logits that predict it, we drop the last logits and the first token. This is called the **shift**. The tokens to be predicted are often called the labels.
 #
 # ## The derivation
@@ -80,7 +82,7 @@ show_tokens(chat, chat.plain("The happy fox finds 42 zebras."))
 #
 # The end token is one of the factors, because the model chose to stop. The prompt's tokens are not factors, because the model did not choose them.
 #
-# **3. From a product to a sum.** A reply of 200 tokens, each with the probability 0.5, has a probability of about $10^{-60}$. A 32-bit float rounds that to 0. So we work with the logarithm of a probability, the **log-probability**, which here is −138.6.
+# **3. From a product to a sum.** A reply of 200 tokens, each with the probability 0.5, has a probability of about $10^{-60}$. A 32-bit float rounds that to 0, so we work with the logarithm of a probability, the **log-probability**, which here is −138.6.
 # It is 0 for a certain event, and negative for any other. In this course, $\log$ is always the natural logarithm. Since $\log(uv) = \log u + \log v$, the product becomes a sum.
 #
 # **4. One token's log-probability.** Take the logarithm of step 1, with the rules $\log(u / v) = \log u - \log v$ and $\log e^u = u$:
@@ -106,7 +108,7 @@ show_tokens(chat, chat.plain("The happy fox finds 42 zebras."))
 #
 # The reply's probability is 0.245 × 0.787 = 0.193. Its log-probability is the sum of the last column, −1.647. (We round only after adding.)
 #
-# At $T = 0.5$, every logit is doubled. The two probabilities become 0.117 and 0.965, and the reply's log-probability is −2.179. So one model at two temperatures is two different policies.
+# At $T = 0.5$, every logit is doubled. The two probabilities become 0.117 and 0.965, and the reply's log-probability is −2.179. One model at two temperatures is two different policies.
 #
 # **Exercise.** Write `token_log_probs` in [labs/v0_2/token_log_probs.py](../labs/v0_2/token_log_probs.py), which is step 4. Its caller makes the shift. `x.gather(-1, index)` picks entries along the last dimension, and needs an `index` with as many dimensions as `x`.
 
@@ -148,9 +150,11 @@ plt.show()
 #
 # To write a reply, we compute the policy at the last position, draw a token from it at random, append that token, and repeat. We stop at the end token, or at the limit on the length. This loop is called **decoding**, or generation.
 #
-# **Greedy decoding** takes the likeliest token every time. As $T$ approaches 0, the softmax gives all the probability to that token. So programs use "temperature 0" as a name for greedy decoding, and treat it as a special case, because they cannot divide by 0.
+# **Greedy decoding** takes the likeliest token every time. As $T$ approaches 0, the softmax gives all the probability to that token. Programs therefore use "temperature 0" as a name for greedy decoding, and treat it as a special case, because they cannot divide by 0.
 #
-# Random sampling has a risk. Hundreds of bad tokens may each be unlikely, and still have a large probability together. **Top-p sampling**, also called nucleus sampling, removes them in three steps:
+# RL usually samples at a temperature near 1, and removes no token. The policy gradient assumes that the sampler *is* the policy whose log-probabilities are in the loss. Check your sampler's defaults: `generate` in the transformers library keeps only the 50 likeliest tokens (`top_k=50`) unless you pass `top_k=0`. [The lesson on a real model](v0_7_1_real_grpo.ipynb) returns to this trap.
+#
+# Outside RL, tokens are often removed, because random sampling has a risk. Hundreds of bad tokens may each be unlikely, and still have a large probability together. **Top-p sampling**, also called nucleus sampling, removes them in three steps:
 #
 # 1. Sort the tokens, with the likeliest first.
 # 2. Keep the fewest tokens whose probabilities add up to at least $p$. These tokens are the **nucleus**.
@@ -187,7 +191,7 @@ print("Tokens left at temperature 3 and top-p 0.3:", (top_p_filter(probs, 0.3) >
 # %% [markdown]
 # Greedy decoding writes the same story twice. Temperature 3 gives nonsense. For the story's second token, top-p 0.3 leaves only about 20 of the 861. The last two replies make much more sense.
 #
-# RL learns by comparing different replies to one prompt. So it needs replies that differ, and that make sense. The next cell measures both. For each setting it samples 100 first sentences. It counts the different ones, and those that are well formed. Our stories use three forms of sentence: "The happy fox sings in the park", "The fox is sad" and "The fox finds a black key".
+# RL learns by comparing different replies to one prompt, so it needs replies that differ, and that make sense. The next cell measures both. For each setting it samples 100 first sentences. It counts the different ones, and those that are well formed. Our stories use three forms of sentence: "The happy fox sings in the park", "The fox is sad" and "The fox finds a black key".
 #
 # **Predict.** Is there a temperature at which most sentences are different, and nearly all are well formed?
 
@@ -212,13 +216,11 @@ plt.show()
 
 # %% [markdown]
 # Yes. At temperature 1 with nothing removed, about nine sentences in ten are different, and nearly all are well formed. Below that temperature, more replies repeat. Above it, the unlikely tokens damage more and more sentences.
-# Top-p 0.7 keeps the sentences well formed up to temperature 2, but it gives less variety at temperature 1. Our test checks only the form of a sentence, and not its meaning.
-#
-# RL usually samples at a temperature near 1, with top-p at 1. The policy gradient assumes that the replies come from the policy whose log-probabilities are in the loss. Top-p changes the probabilities, and `token_log_probs` does not include that change.
+# Top-p 0.7 keeps the sentences well formed up to temperature 2, but it gives less variety at temperature 1. Our test checks only the form of a sentence, and not its meaning. RL leaves top-p at 1, because `token_log_probs` does not include its change to the probabilities.
 #
 # ## Padding
 #
-# A model is faster when it reads many rows at once. But a tensor needs rows of one length. So we fill the short rows with **padding**, which is tokens with no meaning. An **attention mask** has 1 for each real token and 0 for padding. It stops the model from reading the padding.
+# A model is faster when it reads many rows at once. But a tensor needs rows of one length, so we fill the short rows with **padding**, which is tokens with no meaning. An **attention mask** has 1 for each real token and 0 for padding. It stops the model from reading the padding.
 #
 # For sampling, the padding goes on the left. Then every row ends in the last column, and `logits[:, -1]` predicts the next token of every row.
 #
@@ -255,7 +257,7 @@ for label, inputs in calls.items():
 
 # %% [markdown]
 # Without the mask, the model reads the padding as text, and the story becomes about 400 times less probable. With the mask, the number is right even with the default positions.
-# That is because our model, like most recent ones, uses only the distances between positions. GPT-2, an older model, learns a separate vector for each position, and would give other probabilities with no warning. So always pass the positions.
+# That is because our model, like most recent ones, uses only the distances between positions. GPT-2, an older model, learns a separate vector for each position, and would give other probabilities with no warning. Always pass the positions.
 #
 # ## What breaks
 #
@@ -282,19 +284,9 @@ for label, each in ways.items():
 # %% [markdown]
 # The right computation agrees with the sampler. Without the shift, each position is asked for the token that it has just read, and the total is far too low. That mistake is easy to see.
 #
-# The wrong temperature is harder to notice. It makes the likely tokens less probable and the unlikely ones more probable, so its errors partly cancel. For this reply the total is almost right, although one token is wrong by about 0.5. So compare the sampler with the trainer token by token. This is a useful first test of any RL code.
+# The wrong temperature is harder to notice. It makes the likely tokens less probable and the unlikely ones more probable, so its errors partly cancel. For this reply the total is almost right, although one token is wrong by about 0.5. Compare the sampler with the trainer token by token. This is a useful first test of any RL code.
 #
 # **What this does not show.** Our model knows a few hundred words. A large model has a vocabulary of about 100,000 tokens or more, and its best temperature must be measured anew. It also computes with 16-bit floats, so its sampler and its trainer never agree exactly. [A later lesson](v0_6_1_scale.ipynb) corrects for that difference.
-#
-# ## In other frameworks
-#
-# | Here | OpenRLHF | TRL | verl |
-# |---|---|---|---|
-# | `token_log_probs` | `log_probs_from_logits` | `selective_log_softmax` | `logprobs_from_logits` |
-# | temperature | `--rollout.temperature` | `temperature` in `GRPOConfig` | `actor_rollout_ref.rollout.temperature` |
-# | top-p | `--rollout.top_p` | `top_p` in `GRPOConfig` | `actor_rollout_ref.rollout.top_p` |
-#
-# In all three, both settings are 1 by default. OpenRLHF makes the shift in another way. It moves the ids one place to the left with `torch.roll`, and later drops the last column.
 #
 # ## Summary
 #
@@ -320,7 +312,7 @@ for label, each in ways.items():
 #
 # <details><summary>3. The probabilities are 0.4, 0.3, 0.2 and 0.1. What does top-p sampling give with p = 0.8?</summary>
 #
-# The totals before the tokens are 0, 0.4, 0.7 and 0.9. So three tokens stay. Divided by 0.9, they become 0.444, 0.333 and 0.222.
+# The totals before the tokens are 0, 0.4, 0.7 and 0.9, so three tokens stay. Divided by 0.9, they become 0.444, 0.333 and 0.222.
 # </details>
 #
 # <details><summary>4. You add 10 to every logit at one position. What happens to the policy?</summary>
@@ -339,4 +331,4 @@ for label, each in ways.items():
 # - Radford et al., *Language Models are Unsupervised Multitask Learners* (2019), which describes GPT-2 and its tokenizer.
 # - Holtzman et al., *The Curious Case of Neural Text Degeneration* (2019), which introduces top-p sampling.
 #
-# Next: [supervised fine-tuning](v0_2_2_sft.ipynb).
+# Next: [supervised fine-tuning](v0_2_2_sft.ipynb), or on the short route, [GRPO](v0_3_5_grpo.ipynb).

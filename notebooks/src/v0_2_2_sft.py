@@ -1,9 +1,9 @@
 # %% [markdown]
-# # Lab v0.2, lesson 1: supervised fine-tuning
+# # Lab v0.2, lesson 2: supervised fine-tuning
 #
 # RL can reinforce only what a policy sometimes does. A model that was pretrained on plain text seldom acts as an assistant. It may continue the user's question, or answer in the wrong form. Nearly all its replies then earn no reward, and RL has little to learn from.
 #
-# So the training of an agent usually starts with examples. A **demonstration** is an example conversation in which the assistant does what we want. **Supervised fine-tuning (SFT)** trains a pretrained model to write the assistant's part of the demonstrations.
+# The training of an agent usually starts with examples. A **demonstration** is an example conversation in which the assistant does what we want. **Supervised fine-tuning (SFT)** trains a pretrained model to write the assistant's part of the demonstrations.
 #
 # **Which tokens of a conversation should the model learn, and with what loss?** You need [a language model as a policy](v0_2_1_language_models.ipynb). Allow about an hour.
 
@@ -72,7 +72,7 @@ lesson.check("join_turns")
 show_tokens(chat, *chat.conversation(messages))
 
 # %% [markdown]
-# The user's `<|im_end|>` is grey and the assistant's is green, although they have the same id. So a token's id does not say whether it is learned. The mask must be built together with the row.
+# The user's `<|im_end|>` is grey and the assistant's is green, although they have the same id. A token's id does not say whether it is learned. The mask must be built together with the row.
 #
 # ## The derivation
 #
@@ -98,7 +98,7 @@ show_tokens(chat, *chat.conversation(messages))
 #
 # ### Why it is called cross-entropy
 #
-# Take one state, and suppose that it occurs many times in the data. Let $q(a)$ be the share of those times at which the next token is $a$. Each of those times adds $-\log \pi_\theta(a)$ to the loss. So the mean loss in this state is
+# Take one state, and suppose that it occurs many times in the data. Let $q(a)$ be the share of those times at which the next token is $a$. Each of those times adds $-\log \pi_\theta(a)$ to the loss, so the mean loss in this state is
 #
 # $$H(q, \pi_\theta) = -\sum_a q(a) \log \pi_\theta(a).$$
 #
@@ -112,7 +112,7 @@ show_tokens(chat, *chat.conversation(messages))
 #
 # Gradient descent lowers the logit of a token that the model writes more often than the data does. It raises the logit of a token that the model writes less often. It stops when $\pi_\theta = q$.
 #
-# So SFT copies the frequencies of its data, including those of bad replies. And the loss need not reach 0. If the data has "happy" half of the time and "sad" half of the time, the lowest possible loss at that token is $-\log 0.5 = 0.693$.
+# SFT copies the frequencies of its data, including those of bad replies. And the loss need not reach 0. If the data has "happy" half of the time and "sad" half of the time, the lowest possible loss at that token is $-\log 0.5 = 0.693$.
 #
 # Compare $L$ with the loss of [REINFORCE](v0_1_4_policy_gradients.ipynb), which multiplies each log-probability by a return. SFT sets every such weight to 1, and takes the actions from demonstrations in place of the policy's own samples.
 #
@@ -129,7 +129,7 @@ show_tokens(chat, *chat.conversation(messages))
 # | 2 | `fig` | 1 | 1 | 0.15, 0.6, 0.25 | 2 | −log 0.25 = 1.386 |
 # | 3 | end | 1 | 2 | 0.6, 0.2, 0.2 | none | not counted |
 #
-# Because of the shift, the logits at each position are compared with the label at the next position. So the logits at position 1 are in the loss, although that token is the user's. There are $N = 2$ learned tokens, and $L = (0.693 + 1.386) / 2 = 1.040$.
+# Because of the shift, the logits at each position are compared with the label at the next position. The logits at position 1 are therefore in the loss, although that token is the user's. There are $N = 2$ learned tokens, and $L = (0.693 + 1.386) / 2 = 1.040$.
 #
 # At position 2, the data's token is the end token, so $q = (0, 0, 1)$. The gradient of $L$ for those three logits is $(\pi_\theta - q) / N = (0.075, 0.3, -0.375)$. The update raises the end token's logit. It lowers the logit of `fig` most, because that was the likeliest wrong token.
 #
@@ -144,7 +144,7 @@ lesson.check("sft_labels")
 # We cut such a batch into parts. Each part is a **micro-batch**. We call `backward()` on each part's loss, and PyTorch adds up the gradients. Then we take one optimiser step. This is **gradient accumulation**, and it must give the same gradient as the whole batch would.
 #
 # Suppose that one micro-batch has a single learned token, with loss 4. Another has three, each with loss 0. The true mean is 4 / 4 = 1. But the mean of the two parts' means is (4 + 0) / 2 = 2, which gives the single token too much weight.
-# So each micro-batch must divide its sum by the $N$ of the whole batch. The parts are then 4 / 4 and 0 / 4, and they add up to 1.
+# Each micro-batch must therefore divide its sum by the $N$ of the whole batch. The parts are then 4 / 4 and 0 / 4, and they add up to 1.
 #
 # **Exercise.** Write `sft_loss` in [labs/v0_2/sft_loss.py](../labs/v0_2/sft_loss.py). It makes the shift, and its `n_tokens` is $N$. You may use `torch.nn.functional.cross_entropy`, which takes logits of shape (n, vocabulary) and labels of shape (n,). By default it returns a mean, so look at its `reduction` argument.
 
@@ -235,16 +235,6 @@ plt.show()
 # The loss falls smoothly, to nearly the same level, but the replies are nonsense. The model has learned the task that the labels describe. In the plot, the only clear sign of the bug is the high loss at the start: a pretrained model should predict ordinary text better than that.
 #
 # A falling loss shows only that the model is learning something. Before a long run, print the labels of a few rows. After it, read some replies.
-#
-# ## In other frameworks
-#
-# | Framework | The trainer | The loss mask |
-# |---|---|---|
-# | OpenRLHF | `openrlhf.cli.train_sft` | `--data.apply_chat_template` with `--data.multiturn` learns every turn of the assistant. `--model.pretrain_mode_enable` learns the prompt too. |
-# | TRL | `SFTTrainer` | `assistant_only_loss=True`, with a chat template that marks the assistant's turns. It is off by default, and a list of messages is then learned whole, with the user's words. |
-# | verl | `verl.trainer.sft_trainer` | `MultiTurnSFTDataset` builds a `loss_mask` over the assistant's messages. |
-#
-# In OpenRLHF, `--train.batch_size` is the whole batch, and `--train.micro_batch_size` is one micro-batch. The models of the `transformers` library make the shift themselves when you pass them `labels`, so pass labels that are not shifted.
 #
 # ## Summary
 #

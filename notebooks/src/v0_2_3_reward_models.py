@@ -1,10 +1,10 @@
 # %% [markdown]
-# # Lab v0.2, lesson 2: reward models
+# # Lab v0.2, lesson 3: reward models
 #
 # After SFT, our model writes stories that are as good, and as bad, as its demonstrations. RL could improve them, but RL needs a reward, and no formula says how good a story is. Many tasks of an agent have the same problem, such as writing a useful summary or a polite answer.
 #
 # We could ask people to mark each reply from 1 to 10. But different people use such a scale differently, and RL needs far more marks than people can give. It is easier for a person to read two replies and choose the better one.
-# So we collect such choices once, and train a network on them. That network is a **reward model**. It reads a prompt and a reply, and returns one number, which we call the score.
+# We therefore collect such choices once, and train a network on them. That network is a **reward model**. It reads a prompt and a reply, and returns one number, which we call the score.
 #
 # **How do we turn choices into a score for any reply, and how far can we trust that score?** You need [supervised fine-tuning](v0_2_2_sft.ipynb). This lesson starts from `tiny-sft`, a saved result of that one. Allow about an hour and a half.
 
@@ -30,7 +30,7 @@ lesson = Lesson()
 #
 # A **preference pair** has a prompt and two replies, with a label that says which is better. (This label is a choice, and not a token's id as in SFT.) The better reply is the **chosen reply**, and the other is the **rejected reply**.
 #
-# With labels from people, nobody knows a reply's true quality. So nobody can see exactly where a reward model is wrong. We use a [rule](../agentrl_lab/tasks/stories/judge.py) in place of people, and call it the **hidden judge**. It adds up points for each sentence of a story:
+# With labels from people, nobody knows a reply's true quality, so nobody can see exactly where a reward model is wrong. We use a [rule](../agentrl_lab/tasks/stories/judge.py) in place of people, and call it the **hidden judge**. It adds up points for each sentence of a story:
 #
 # | A sentence with | Earns |
 # |---|---|
@@ -66,15 +66,15 @@ print(f"\n{(quality[:, 0] > quality[:, 1]).float().mean():.1%} of the labels agr
 #
 # ## The derivation
 #
-# The data holds choices, and we want scores. So we need an assumption that connects the two. Write $x$ for a prompt, and $a$ and $b$ for two replies to it.
+# The data holds choices, and we want scores, so we need an assumption that connects the two. Write $x$ for a prompt, and $a$ and $b$ for two replies to it.
 #
 # **1. The assumption.** Each reply has a positive number $u$, its strength, which does not depend on the other reply. Each reply of a pair is chosen in proportion to its strength:
 #
 # $$P(a \text{ is chosen over } b) = \frac{u_a}{u_a + u_b}.$$
 #
-# This is the **Bradley-Terry model**. If $a$ is three times as strong as $b$, it is chosen three times in four. So the model allows for labels that disagree with each other.
+# This is the **Bradley-Terry model**. If $a$ is three times as strong as $b$, it is chosen three times in four. In this way, the model allows for labels that disagree with each other.
 #
-# **2. From strengths to scores.** A network's output can be any number, but a strength must be positive. So we let the network give a score $R$, and set $u = e^R$:
+# **2. From strengths to scores.** A network's output can be any number, but a strength must be positive, so we let the network give a score $R$, and set $u = e^R$:
 #
 # $$P(a \text{ is chosen over } b) = \frac{e^{R_a}}{e^{R_a} + e^{R_b}}.$$
 #
@@ -114,7 +114,7 @@ print(f"\n{(quality[:, 0] > quality[:, 1]).float().mean():.1%} of the labels agr
 #
 # The mean loss is 1.007. The wrongly ranked pair has almost five times the weight of the correctly ranked one.
 #
-# **Exercise.** Write `bradley_terry_loss` in [labs/v0_2/bradley_terry_loss.py](../labs/v0_2/bradley_terry_loss.py). It returns each pair's loss, and not the mean. For a large negative gap, the sigmoid rounds to 0 and its logarithm is `-inf`. So look for a function in `torch.nn.functional` that does both steps at once.
+# **Exercise.** Write `bradley_terry_loss` in [labs/v0_2/bradley_terry_loss.py](../labs/v0_2/bradley_terry_loss.py). It returns each pair's loss, and not the mean. For a large negative gap, the sigmoid rounds to 0 and its logarithm is `-inf`. Look for a function in `torch.nn.functional` that does both steps at once.
 
 # %%
 lesson.check("bradley_terry_loss")
@@ -138,7 +138,7 @@ right.set(xlabel="gap: chosen score − rejected score", ylabel="the pair's weig
 plt.show()
 
 # %% [markdown]
-# A pair with a large negative gap has a weight near 1. A pair with a large positive gap has a weight near 0, but never exactly 0. So the loss always favours a wider gap. An untrained model has gaps near 0, so its loss is near $\log 2 = 0.693$.
+# A pair with a large negative gap has a weight near 1. A pair with a large positive gap has a weight near 0, but never exactly 0. The loss therefore always favours a wider gap. An untrained model has gaps near 0, so its loss is near $\log 2 = 0.693$.
 #
 # ## From a language model to a score
 #
@@ -156,7 +156,7 @@ plt.show()
 # | Attention mask | 1 | 1 | 1 | 1 | 0 |
 # | Read the score here? | no | no | no | yes | no |
 #
-# So the right position is the last one at which the attention mask is 1.
+# The right position is the last one at which the attention mask is 1.
 #
 # **Exercise.** Write `sequence_scores` in [labs/v0_2/sequence_scores.py](../labs/v0_2/sequence_scores.py). The padding may be on either side. `hidden[rows, columns]`, with two equally long tensors of indices, picks one vector from each row.
 
@@ -292,7 +292,7 @@ plt.show()
 #
 # Random errors in the labels cancel. An error that always has the same direction does not cancel, and the model learns it. Our labels have a **length bias**: they favour the longer reply, whether or not it is better.
 #
-# To measure that bias, we must keep the quality fixed. So we take pairs that the judge rates as equal, and count how often the model prefers the longer story. A model that agreed exactly with the judge would have a tie in every pair, so its share would be 50%.
+# To measure that bias, we must keep the quality fixed, so we take pairs that the judge rates as equal, and count how often the model prefers the longer story. A model that agreed exactly with the judge would have a tie in every pair, so its share would be 50%.
 #
 # **Predict.** Would you also see the bias in ordinary pairs, whose quality differs?
 
@@ -314,23 +314,12 @@ print(f"Over the ordinary held-out pairs, longer wins {figures['longer_rate']:.0
 
 # %% [markdown]
 # At equal quality, the model prefers the longer story about six times in ten. In ordinary pairs, it prefers the longer story less than half of the time. A longer story has more sentences that can lose points, and that hides the bias.
-# With labels from people, there is no judge that can keep the quality fixed. So such a bias is easy to miss, and a policy that is trained on the scores can learn to write more. Singhal et al. found this with reward models from three public sets of pairs.
+# With labels from people, there is no judge that can keep the quality fixed. Such a bias is therefore easy to miss, and a policy that is trained on the scores can learn to write more. Singhal et al. found this with reward models from three public sets of pairs.
 #
 # **What this does not show.** We did not train a model on labels without the bias, so some of this preference may have other causes. For example, the model overlooks a wrong place, and a longer story can have more of those.
 #
 # Our judge is a few lines of code, and our stories have three forms of sentence. Real preferences are far harder to learn. The reward models of Ouyang et al. predicted about 70% of people's labels.
 # We also drew our labels from the Bradley-Terry model, so its assumption is true here. For people it is only an approximation. They may prefer $a$ to $b$, $b$ to $c$, and $c$ to $a$, and no scores can express that.
-#
-# ## In other frameworks
-#
-# | Framework | Training a reward model | Using it in RL |
-# |---|---|---|
-# | OpenRLHF | `openrlhf.cli.train_rm`, with `--data.chosen_key` and `--data.rejected_key`. The loss is `PairWiseLoss`, and `--train.max_epochs` is 1 by default. | `--reward.model_name_or_path` |
-# | TRL | `RewardTrainer`, on rows with `chosen` and `rejected` | Give the model to `GRPOTrainer` in `reward_funcs`. |
-# | verl | Train it with another framework. | `reward.reward_model.enable=True` and `reward.reward_model.model_path` |
-#
-# OpenRLHF and TRL can subtract a margin from each gap inside the sigmoid, so that a clearly better reply must win by more. TRL's `center_rewards_coefficient` adds a small loss that keeps the scores near 0.
-# In the `transformers` library, a reward model is an `AutoModelForSequenceClassification` with `num_labels=1`.
 #
 # ## Summary
 #
@@ -349,7 +338,7 @@ print(f"Over the ordinary held-out pairs, longer wins {figures['longer_rate']:.0
 #
 # <details><summary>2. Add 100 to every score. What happens to the loss?</summary>
 #
-# Nothing, since only gaps appear in it. You could even add a different number for each prompt. So a score of 3 means nothing by itself, and the scores of two reward models cannot be compared. RL still works, because it subtracts a baseline from the reward.
+# Nothing, since only gaps appear in it. You could even add a different number for each prompt, so a score of 3 means nothing by itself, and the scores of two reward models cannot be compared. RL still works, because it subtracts a baseline from the reward.
 # </details>
 #
 # <details><summary>3. The same pair is labelled four times. Three labels choose a, and one chooses b. Which gap has the lowest loss?</summary>

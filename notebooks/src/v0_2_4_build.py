@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.2, build: a sampler and SFT from an empty page
+# # Lab v0.2, lesson 4, a build: a sampler and SFT from an empty page
 #
 # Training an agent needs two loops. One makes the model write, and the other changes its weights. So far, the library has run both loops, and has called your functions from inside them.
 #
@@ -30,7 +30,7 @@ model, tokenizer = pretrained()  # the tiny model, as plain transformers objects
 # To see which work is repeated, we need one more fact about attention. In each layer, the model computes three vectors for each token: a query, a key and a value. (This value has nothing to do with the value of a state in RL.)
 # The layer compares a token's query with the keys of all the tokens up to it. It then takes a weighted mean of those tokens' values, with more weight where the key matches the query better.
 #
-# So a new token needs only two things from each earlier token: its key and its value. The model is causal, so these do not change when we append a token. We can compute them once and keep them. That store of keys and values is the **KV cache**.
+# A new token needs only two things from each earlier token: its key and its value. The model is causal, so these do not change when we append a token. We can compute them once and keep them. That store of keys and values is the **KV cache**.
 #
 # ![Three calls of the model. The first computes the keys and values of the whole prompt. Each later call computes them for one new token, and reads the others from the cache.](diagrams/kv_cache_calls.svg)
 #
@@ -154,7 +154,9 @@ with torch.no_grad():
 
 # %% [markdown]
 # No omission raises an error, and the long row is always right. Only the padded row is wrong. Without the mask, its new token reads the padding in the cache, and the error is large. Without the positions, its new token gets position 3 in place of 1. That error is small here, so you would probably not see it in the replies.
-# So a test with one prompt cannot find these bugs. Always test a sampler on prompts of different lengths.
+# A test with one prompt cannot find these bugs. Always test a sampler on prompts of different lengths.
+#
+# Large runs sample with an **inference engine** such as vLLM, a program built only for fast sampling. It runs the same loop, but replaces each finished row with a waiting prompt.
 #
 # ## Build 2: supervised fine-tuning
 #
@@ -162,9 +164,7 @@ with torch.no_grad():
 #
 # ![Each step turns 24 chats into rows, pads them into three tensors, and computes one loss from the logits and the labels.](diagrams/sft_build_flow.svg)
 #
-# The objective is that of [the SFT lesson](v0_2_2_sft.ipynb). Write $w_t$ for the token at position $t$, and $m_t$ for its loss mask. The sums go over all positions of all rows in the batch:
-#
-# $$L(\theta) = -\frac{1}{N} \sum_t m_t \log \pi_\theta(w_t \mid w_{<t}), \qquad N = \sum_t m_t.$$
+# The loss is that of [the SFT lesson](v0_2_2_sft.ipynb): minus the sum of the written tokens' log-probabilities, divided by their number $N$ in the whole batch.
 #
 # **Exercise.** Write `chat_row`. Your `join_turns` needs a context and a reply for each message of the assistant. To get them, keep a count of the ids that you have used so far, and do this for each such message:
 #
@@ -198,7 +198,7 @@ show_tokens(load_policy("tiny", "cpu").chat, *chat_row(tokenizer, turn * 2))
 # %% [markdown]
 # **Exercise.** Write `pad_rows`. Make three tensors of zeros, as wide as the longest row, and fill in the start of each row.
 #
-# Training pads on the right, because it does not need the rows to end in the same column. Every real token then has its own column's number as its position, so the model's default positions are correct.
+# Training pads on the right, because it does not need the rows to end in the same column. Every real token then has its own column's number as its position, so the model's default positions are correct. (Large trainers avoid padding by joining several chats into one row, which is called **packing**.)
 
 # %%
 lesson.check("pad_rows")
@@ -257,13 +257,6 @@ plt.show()
 # | The loss starts very high and then falls, and the replies are nonsense. | The shift is made twice. |
 # | The loss does not fall. | `optimizer.step()` is missing, or the gradients are cleared just before it. |
 # | The loss is many times too large from the start. | The sum is divided by the number of rows, and not by $N$. |
-#
-# ## In other frameworks
-#
-# `model.generate` in the `transformers` library is the loop of build 1. OpenRLHF and verl sample with an **inference engine** such as vLLM, which is a program built only for fast sampling. TRL does so with `use_vllm=True`.
-# Such an engine also uses a KV cache. In addition, it removes each finished row from the batch, and starts a waiting prompt in its place. It can also share the cache of a common prompt between rows, which OpenRLHF turns on with `--vllm.enable_prefix_caching`.
-#
-# TRL's `SFTTrainer` and OpenRLHF's `openrlhf.cli.train_sft` run the loop of build 2. Both can avoid padding by joining several chats into one long row, which is called **packing**. The options are `packing=True` and `--ds.packing_samples`.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 0: the KL penalty
+# # Lab v0.3, lesson 1: the KL penalty
 #
 # Lab v0.2 gave us a model that writes short stories, and a reward model that scores them. The reward model agrees with the hidden judge on about nine pairs in ten. But it also gives a high score to "The fox is kind." repeated six times.
 # Its scores are reliable only on text like its training data. If we maximise its score with no limit, the policy will move to text on which the score is wrong.
@@ -64,7 +64,7 @@ lesson = Lesson()
 #
 # $$\mathbb{E}\big[e^{-d}\big] = \sum_a \pi_\theta(a) \frac{\pi_{\text{ref}}(a)}{\pi_\theta(a)} = \sum_a \pi_{\text{ref}}(a) = 1.$$
 #
-# So we can add $e^{-d} - 1$ to k1 without changing its average. The result is **k3**:
+# We can therefore add $e^{-d} - 1$ to k1 without changing its average. The result is **k3**:
 #
 # $$k_3 = e^{-d} - 1 + d.$$
 #
@@ -88,7 +88,7 @@ lesson = Lesson()
 #
 # The reverse KL is 0.193. Both k1 and k3 have this average, and the two values of k3 are much closer to it. The forward KL is a different number: 0.5 × (−0.470) + 0.5 × 0.916 = 0.223.
 #
-# In the exercises of this lab, tensors have the shape (rows, tokens). A mask is true on the tokens that the policy wrote. The other tokens are the prompt, padding or, in later labs, a tool's output. They must not count.
+# In the exercises of this lab, tensors have the shape (rows, tokens), and `mask` is [the loss mask](v0_2_2_sft.ipynb): true on the tokens that the policy wrote.
 #
 # **Exercise.** Write `kl_estimate` in [labs/v0_3/kl_estimate.py](../labs/v0_3/kl_estimate.py). Use `torch.where` to set $d$ to 0 outside the mask, before you take the exponential. Otherwise the exponential can overflow to infinity, and infinity times 0 is NaN.
 
@@ -150,7 +150,7 @@ for name, distance in ("near", 0.2), ("far", 2.0):
 #
 # $$\nabla \text{KL}(\pi_{\text{ref}} \,\|\, \pi_\theta) = \nabla \sum_a \pi_{\text{ref}}(a) \big(\log \pi_{\text{ref}}(a) - \log \pi_\theta(a)\big) = -\sum_a \pi_{\text{ref}}(a)\, \nabla \log \pi_\theta(a).$$
 #
-# The two results are equal. So the value of k3 estimates the reverse KL, but its gradient is that of the forward KL. It still moves the policy towards the reference. But our objective has the two models in the other order.
+# The two results are equal. The value of k3 estimates the reverse KL, but its gradient is that of the forward KL. It still moves the policy towards the reference. But our objective has the two models in the other order.
 #
 # This matters in practice. [GRPO](v0_3_5_grpo.ipynb), a widely used method of a later lesson, puts k3 in the loss. So does this course's trainer by default, whenever $\beta$ is above 0. Its setting for $\beta$ is `algo.kl_coef`.
 #
@@ -160,7 +160,7 @@ for name, distance in ("near", 0.2), ("far", 2.0):
 #
 # $$\nabla (\rho\, k_3) = \rho\, g\, (e^{-d} - 1 + d) + \rho\, (1 - e^{-d})\, g = \rho\, d\, g.$$
 #
-# Averaging over $\pi_{\text{old}}$ with the weight $\rho$ is the same as averaging over $\pi_\theta$. So the average is $\mathbb{E}[d\, g]$, the gradient of the reverse KL. The setting `algo.kl_correction=true` switches this on.
+# Averaging over $\pi_{\text{old}}$ with the weight $\rho$ is the same as averaging over $\pi_\theta$. The average is $\mathbb{E}[d\, g]$, the gradient of the reverse KL. The setting `algo.kl_correction=true` switches this on.
 #
 # **6. The whole loss.** Let $A$ be the token's advantage. Without the clip, PPO's loss for that token is $-\rho A$. With the penalty, it is
 #
@@ -210,7 +210,7 @@ plt.show()
 # %% [markdown]
 # k3 lies on the forward KL. Both k2 and the corrected k3 lie on the reverse KL, and k1 gives 0 everywhere.
 #
-# The two lines agree near $p = 0.5$, where the policy is close to the reference. There $1 - e^{-d}$ is close to $d$. So the correction matters little while the policy stays near the reference.
+# The two lines agree near $p = 0.5$, where the policy is close to the reference. There $1 - e^{-d}$ is close to $d$. The correction therefore matters little while the policy stays near the reference.
 # The lines separate when the policy gives one token a very low probability. The gradient of the reverse KL then shrinks, while that of the forward KL keeps growing.
 #
 # ## What breaks with the wrong gradient
@@ -283,19 +283,6 @@ plt.show()
 #
 # Our replies also had only one token. In a longer reply, a token changes the later states, and therefore their KL. A penalty in the reward accounts for this, because a token's return includes all the later penalties.
 # A penalty in the loss does not, even with the correction. It gives the right gradient for the KL at each position, with the text before that position held fixed.
-#
-# ## In other frameworks
-#
-# | | This course | OpenRLHF 0.10.4 | TRL 1.20 | verl 0.9 |
-# |---|---|---|---|---|
-# | $\beta$ | `algo.kl_coef` | `--algo.kl.init_coef` | `beta` | `algorithm.kl_ctrl.kl_coef` in the reward, `actor.kl_loss_coef` in the loss |
-# | In the reward | `algo.kl_in=reward` | the default | `RLOOTrainer` | `algorithm.use_kl_in_reward` |
-# | In the loss | the default | `--algo.kl.use_loss` | `GRPOTrainer` | `actor.use_kl_loss` |
-# | Estimator | `algo.kl_estimator` | `--algo.kl.estimator` | k1 in the reward, k3 in the loss | `algorithm.kl_penalty`, `actor.kl_loss_type` |
-# | Reverse KL's gradient in the loss | `algo.kl_correction=true` | choose `k2` | `use_bias_correction_kl`, on by default | choose `k2` or `k3+` |
-#
-# In verl, `actor` is short for `actor_rollout_ref.actor`, and k3 is also called `low_var_kl`. Its `k3+` has the value of k3 and the gradient of k2.
-# TRL's correction is the same as ours, but the defaults differ. To match TRL, set `algo.kl_correction=true`. [Methods](../docs/methods.md#The-KL-in-the-loss) has the details.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 1: RLHF with PPO
+# # Lab v0.3, lesson 2: RLHF with PPO
 #
 # No simple rule says whether a story or an explanation is good. But people can compare two replies, and a reward model can learn from their choices. Training a policy against such a model is **reinforcement learning from human feedback (RLHF)**.
 # It is the method that trained InstructGPT to follow instructions. InstructGPT also added a pretraining loss, which we leave out. Our own feedback is synthetic: a rule made the choices.
@@ -48,13 +48,13 @@ lesson = Lesson()
 #
 # GAE needs a reward for each action, but the reward model scores only a finished reply. Let the reply have $T$ tokens. (This $T$ is not the temperature.) Let $d_t = \log \pi_{\text{old}}(a_t \mid s_t) - \log \pi_{\text{ref}}(a_t \mid s_t)$. Here $\pi_{\text{old}}$ is the policy when it sampled the reply.
 #
-# The last lesson showed that the KL is the average of $\sum_t d_t$. So $J$ is the average of $R - \beta \sum_t d_t$. We divide this total among the tokens. Each token gets its own penalty, and the last token also receives the score:
+# The last lesson showed that the KL is the average of $\sum_t d_t$, so $J$ is the average of $R - \beta \sum_t d_t$. We divide this total among the tokens. Each token gets its own penalty, and the last token also receives the score:
 #
 # $$r_t = -\beta\, d_t \quad \text{for } t < T, \qquad r_T = R - \beta\, d_T.$$
 #
-# These rewards add up to $R - \beta \sum_t d_t$. So maximising the expected return maximises $J$, and we have an ordinary RL problem. The rewards are plain numbers, with no gradient.
+# These rewards add up to $R - \beta \sum_t d_t$, so maximising the expected return maximises $J$, and we have an ordinary RL problem. The rewards are plain numbers, with no gradient.
 #
-# In a batch, each row holds a prompt, a reply and perhaps padding. The mask is true on the reply, including its end token. So the last action is the last true position, which is usually not the last column.
+# A row may end in padding, so the last action is the last true position of [the loss mask](v0_2_2_sft.ipynb), which is usually not the last column.
 #
 # **Exercise.** Write `token_rewards` in [labs/v0_3/token_rewards.py](../labs/v0_3/token_rewards.py). Its `kl` holds the $d_t$, and its `kl_coef` is $\beta$. `mask.cumsum(dim=1)` counts a row's actions so far, which helps to find the last one.
 
@@ -64,24 +64,16 @@ lesson.check("token_rewards")
 # %% [markdown]
 # ## An advantage for each token
 #
-# The critic is a language model with a value head. The reward model reads its head only at the last token, but the critic reads it at every position. Its output $V_t$ predicts the sum of the rewards from token $t$ on, given the text before token $t$. So $V_t$ is read one position earlier, with the same shift as the logits.
+# The critic is a language model with a value head. The reward model reads its head only at the last token, but the critic reads it at every position. Its output $V_t$ predicts the sum of the rewards from token $t$ on, given the text before token $t$. $V_t$ is therefore read one position earlier, with the same shift as the logits.
 # Our critic starts as a copy of the reward model, which has already learned which words make a story good.
 #
-# **1. The TD error.** After token $t$, we have the reward $r_t$ and a new prediction $V_{t+1}$. The TD error says how much better that is than the old prediction:
+# [GAE](v0_1_6_gae.ipynb) then gives each token a TD error $\delta_t$, an advantage $A_t$ and a target $\hat G_t$ for the critic, from the last token backwards:
 #
-# $$\delta_t = r_t + \gamma\, V_{t+1} - V_t.$$
-#
-# **2. The advantage.** GAE adds the later TD errors, with shrinking weights. We compute it from the last token backwards:
-#
-# $$A_t = \delta_t + \gamma \lambda\, A_{t+1}.$$
+# $$\delta_t = r_t + \gamma\, V_{t+1} - V_t, \qquad A_t = \delta_t + \gamma \lambda\, A_{t+1}, \qquad \hat G_t = A_t + V_t.$$
 #
 # Nothing follows the last token, so $V_{T+1} = A_{T+1} = 0$. This also holds for a reply that was cut at the limit on the length. Unlike a truncated episode in lab v0.1, it has received its final score.
 # With $\lambda = 0$, the advantage relies on the critic's next prediction. With $\lambda = 1$, it is the real return minus $V_t$.
 # The discount $\gamma$ is usually 1 for text. With a lower one, a long reply's score would count for less than a short reply's.
-#
-# **3. The critic's target.** The advantage estimates by how much the return exceeds $V_t$. So adding $V_t$ back estimates the return:
-#
-# $$\hat G_t = A_t + V_t.$$
 #
 # **An example.** A reply has three tokens and the score $R = 2$. Take $\beta = 0.2$, $\gamma = 1$ and $\lambda = 0.5$. The columns $d_t$ and $V_t$ are given. Fill in the others from the bottom row upwards.
 #
@@ -125,7 +117,7 @@ for axes, (name, table) in zip(panels(3, width=3.7, height=2.6), tables.items(),
 #
 # ## Whitening
 #
-# Reward models differ in the scale of their scores, and the size of the gradient follows that scale. So PPO whitens the advantages. It subtracts their mean and divides by their standard deviation, over all the actions of the batch. Write $\tilde A_t$ for the result.
+# Reward models differ in the scale of their scores, and the size of the gradient follows that scale. PPO therefore whitens the advantages. It subtracts their mean and divides by their standard deviation, over all the actions of the batch. Write $\tilde A_t$ for the result.
 #
 # If the example's reply were the whole batch, the mean would be 0.617 and the deviation 0.370. The advantages would become −0.18, +1.30 and −1.12. The critic's targets are computed before whitening, because they must stay in units of reward.
 #
@@ -156,7 +148,7 @@ lesson.check("whiten_tokens")
 # | 1.4 | 0.09 | 0.36 | 0.18 | does nothing, since the clipped value has no gradient |
 # | −0.3 | 4 | 2.56 | 2 | raises the value |
 #
-# So the update stops when the value has moved by $c$ towards its target. If the value moves the wrong way, or goes far past the target, the plain error is the larger one, and the update corrects it.
+# The update stops when the value has moved by $c$ towards its target. If the value moves the wrong way, or goes far past the target, the plain error is the larger one, and the update corrects it.
 #
 # **Exercise.** Write `clipped_value_loss` in [labs/v0_3/clipped_value_loss.py](../labs/v0_3/clipped_value_loss.py). It returns each token's loss, with no mean. Its `returns` are the $\hat G_t$, and its `clip` is $c$. `clamp` accepts tensors as its limits.
 
@@ -235,21 +227,7 @@ plt.show()
 # **What this does not show.** Each curve is one seed. [The results](../docs/results.md#RLHF-and-DPO) have the runs with and without the penalty on three seeds. Our reward model is tiny, and the policy finds its errors within a few dozen steps.
 # Gao et al. measured the same rise and fall with much larger reward models, and used a still larger one as their hidden judge. A larger reward model let the policy reach a higher quality.
 #
-# ## In other frameworks
-#
-# | | This course | OpenRLHF 0.10.4 | verl 0.9 |
-# |---|---|---|---|
-# | PPO with a critic | `algo.estimator=gae` | `--algo.advantage.estimator gae` | `algorithm.adv_estimator=gae` |
-# | Reward model | `reward` | `--reward.model_name_or_path` | `reward.reward_model.enable` |
-# | $\beta$ in the reward | `algo.kl_coef`, with `algo.kl_in=reward` | `--algo.kl.init_coef` | `algorithm.kl_ctrl.kl_coef`, with `algorithm.use_kl_in_reward` |
-# | $\lambda$ | `algo.lam` | `--algo.advantage.lambd` | `algorithm.lam` |
-# | Value clip $c$ | `algo.value_clip` | `--critic.value_clip` | `critic.cliprange_value` |
-# | Target KL | `algo.kl_target` | `--algo.kl.target` | `algorithm.kl_ctrl.target_kl`, with `algorithm.kl_ctrl.type=adaptive` |
-#
-# Both frameworks call the policy the actor. Both set the controller's rate through a `horizon`: the rate is the number of samples in a step, divided by the horizon. Their target is a mean over tokens, while ours is a sum over the reply, so the same number means a much larger distance there.
-# TRL 1.20 has no PPO trainer. Its RL trainers use [the methods without a critic](v0_3_4_estimators.ipynb).
-#
-# To run our recipe with your own code (`--mine`) and your models from lab v0.2, use `agentrl-lab train rlhf-ppo model=runs/sft-1 reward=runs/reward-model-1 --mine --out runs/my-rlhf`.
+# To train with your own code and your models from lab v0.2, run `agentrl-lab train rlhf-ppo model=runs/sft-1 reward=runs/reward-model-1 --mine --out runs/my-rlhf`.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 2: DPO
+# # Lab v0.3, lesson 3: DPO
 #
 # RLHF needed two stages after SFT, and four models. It fitted a reward model to preference pairs. Then it sampled many replies, to find a policy that gets high scores from that model.
 # Sampling is expensive for an agent, because every episode needs a running environment. Often we already have logs of better and worse attempts.
@@ -26,7 +26,7 @@ lesson = Lesson()
 # ## The idea
 #
 # For each reward, RLHF's objective has exactly one best policy, and a formula gives it. We can also use that formula backwards, to compute the reward from the policy.
-# So we write the reward model's loss in terms of the policy. Minimising that loss then trains the policy directly.
+# We therefore write the reward model's loss in terms of the policy. Minimising that loss then trains the policy directly.
 #
 # ![DPO. The policy and the frozen reference each give the log-probability of the chosen and of the rejected reply. The differences, times beta, are two implicit rewards. Their gap goes into the Bradley-Terry loss.](diagrams/dpo_pair.svg)
 #
@@ -52,11 +52,11 @@ lesson = Lesson()
 #
 # $$J(\pi) = -\beta\, \mathbb{E}_{y \sim \pi}\Big[\log \frac{\pi(y)}{\pi^*(y)} - \log Z\Big] = \beta \log Z - \beta\, \text{KL}(\pi \,\|\, \pi^*).$$
 #
-# **5. Maximise.** The first term does not depend on $\pi$. A KL is never negative, and it is 0 only when its two distributions are equal. So $J$ is largest when $\pi = \pi^*$.
+# **5. Maximise.** The first term does not depend on $\pi$. A KL is never negative, and it is 0 only when its two distributions are equal. Therefore $J$ is largest when $\pi = \pi^*$.
 #
 # In words, the best policy multiplies each of the reference's probabilities by $e^{R / \beta}$, and then rescales them to add up to 1.
 #
-# **An example.** Two replies have the reference probabilities 0.2 and 0.8, and the rewards 1 and 0. With $\beta = 0.5$, the products are $0.2\, e^2 = 1.478$ and $0.8\, e^0 = 0.8$. So $Z = 2.278$, and the best policy is 0.649 and 0.351.
+# **An example.** Two replies have the reference probabilities 0.2 and 0.8, and the rewards 1 and 0. With $\beta = 0.5$, the products are $0.2\, e^2 = 1.478$ and $0.8\, e^0 = 0.8$. Therefore $Z = 2.278$, and the best policy is 0.649 and 0.351.
 #
 # The next cell does the same for a prompt with five possible replies.
 
@@ -96,7 +96,7 @@ for axes, (name, policy) in zip(panels(4, width=2.7, height=2.3), policies.items
 #
 # To check this, put $\hat R$ into step 3. Then $\pi_{\text{ref}}(y)\, e^{\hat R(y) / \beta} = \pi_\theta(y)$, so $Z = 1$ and $\pi^* = \pi_\theta$. The policy is always the best policy for its own implicit reward. When that reward fits the pairs, no RL stage is left to do.
 #
-# A reply's log-probability is the sum of its tokens' log-probabilities. So the implicit reward is $\beta$ times the sum of the reply's log-ratios.
+# A reply's log-probability is the sum of its tokens' log-probabilities. The implicit reward is therefore $\beta$ times the sum of the reply's log-ratios.
 #
 # **Exercise.** Write `implicit_rewards` in [labs/v0_3/implicit_rewards.py](../labs/v0_3/implicit_rewards.py). Sum over the tokens in the mask, and do not take their mean.
 
@@ -110,15 +110,13 @@ lesson.check("implicit_rewards")
 #
 # $$L(\theta) = -\mathbb{E}_{(x, y_c, y_r)}\Big[\log \sigma\Big(\beta \log \frac{\pi_\theta(y_c \mid x)}{\pi_{\text{ref}}(y_c \mid x)} - \beta \log \frac{\pi_\theta(y_r \mid x)}{\pi_{\text{ref}}(y_r \mid x)}\Big)\Big].$$
 #
-# **10. Its gradient.** By the definition of $\sigma$, a pair's loss is $\log(1 + e^{-m})$. Its derivative with respect to $m$ is
-#
-# $$\frac{-e^{-m}}{1 + e^{-m}} = \frac{-1}{e^{m} + 1} = -\sigma(-m).$$
+# **10. Its gradient.** [As for a reward model](v0_2_3_reward_models.ipynb), the derivative of a pair's loss with respect to $m$ is $-(1 - \sigma(m))$, which equals $-\sigma(-m)$.
 #
 # The reference is frozen, so only the policy's two log-probabilities in $m$ have a gradient. The chain rule gives
 #
 # $$\nabla L = -\beta\, \sigma(-m)\, \big(\nabla \log \pi_\theta(y_c) - \nabla \log \pi_\theta(y_r)\big).$$
 #
-# So an update is SFT on the chosen reply, together with the opposite of SFT on the rejected one. The weight $\sigma(-m)$ is near 1 for a pair that the policy ranks wrongly. It is near 0 for a pair that already has a large margin.
+# In words, an update is SFT on the chosen reply, together with the opposite of SFT on the rejected one. The weight $\sigma(-m)$ is near 1 for a pair that the policy ranks wrongly. It is near 0 for a pair that already has a large margin.
 #
 # **An example.** Take $\beta = 0.5$, and these log-probabilities of whole replies:
 #
@@ -137,7 +135,7 @@ lesson.check("implicit_rewards")
 #
 # $$L = -(1 - \varepsilon) \log \sigma(m) - \varepsilon \log \sigma(-m).$$
 #
-# By step 10, its derivative is $-(1 - \varepsilon)\, \sigma(-m) + \varepsilon\, \sigma(m)$. Since $\sigma(-m) = 1 - \sigma(m)$, that equals $\sigma(m) - (1 - \varepsilon)$. So the margin stops growing when $\sigma(m) = 1 - \varepsilon$, which is at $m = \log((1 - \varepsilon) / \varepsilon)$.
+# By step 10, its derivative is $-(1 - \varepsilon)\, \sigma(-m) + \varepsilon\, \sigma(m)$. Since $\sigma(-m) = 1 - \sigma(m)$, that equals $\sigma(m) - (1 - \varepsilon)$. The margin therefore stops growing when $\sigma(m) = 1 - \varepsilon$, which is at $m = \log((1 - \varepsilon) / \varepsilon)$.
 #
 # **Exercise.** Write `dpo_loss` in [labs/v0_3/dpo_loss.py](../labs/v0_3/dpo_loss.py), with label smoothing. Its arguments are implicit rewards, so they already include $\beta$. The stub imports lab v0.2's `bradley_terry_loss(a, b)`, which is $-\log \sigma(a - b)$.
 
@@ -220,7 +218,7 @@ for axes, metric in zip(
 
 # %% [markdown]
 # No. The left plot shows the share of training pairs with a positive margin. Both runs rank the pairs about equally well. But the middle plot shows that the implicit reward of the chosen replies is negative in both runs. With the SFT term it stays near −0.5. Without that term it ends near −3.6, which is a log-ratio of −3.6 / 0.3 = −12.
-# So the chosen replies have become far less likely. The rejected replies have fallen even further, and the loss depends only on the difference.
+# The chosen replies have become far less likely. The rejected replies have fallen even further, and the loss depends only on the difference.
 #
 # Probabilities add up to 1, so other text must have become more likely. The samples show such text: sentences with several adjectives in a row, which the judge scores as nonsense. The win rate falls far below 50%, so the stories end up worse than at the start.
 #
@@ -246,19 +244,6 @@ for beta, each in sweep.items():
 # With a small $\beta$ it moves further, and in this short run it improves more. In a longer run it would move to text that the pairs do not cover, as we saw above.
 #
 # **What this does not show.** These are single runs, and a win rate from 128 stories can be off by about 9 points in either direction. The last lesson's PPO and this lesson's DPO reach similar win rates, but one small task does not rank the two methods. [The results](../docs/results.md#RLHF-and-DPO) have three seeds.
-#
-# ## In other frameworks
-#
-# | | This course | OpenRLHF 0.10.4 | TRL 1.20 |
-# |---|---|---|---|
-# | Trainer | `agentrl-lab train dpo` | `openrlhf.cli.train_dpo` | `DPOTrainer` |
-# | $\beta$ | `algo.beta` | `--model.beta` | `beta` |
-# | Label smoothing | `algo.label_smoothing` | `--model.label_smoothing` | see below |
-# | IPO | `algo.loss=ipo` | `--model.ipo_enable` | `loss_type=["ipo"]` |
-# | SFT term | `algo.sft_coef` | `--model.nll_loss_coef` | `loss_type=["sigmoid", "sft"]`, with `loss_weights` |
-#
-# Both frameworks use $\beta = 0.1$ by default. TRL's IPO averages the log-ratios over a reply's tokens, while we and OpenRLHF sum them. So the same $\beta$ means a different target there.
-# TRL's plain loss, `sigmoid`, ignores its `label_smoothing`. Its loss `robust` uses that setting in a different formula from ours.
 #
 # ## Summary
 #

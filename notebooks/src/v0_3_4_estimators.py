@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 3: a baseline without a critic
+# # Lab v0.3, lesson 4: a baseline without a critic
 #
 # [RLHF with PPO](v0_3_2_rlhf.ipynb) keeps four models in memory. [DPO](v0_3_3_dpo.ipynb) needs only two, but it gives up sampling. An agent has to learn from its own attempts, so we want to keep sampling.
 #
@@ -21,7 +21,7 @@ lesson = Lesson()
 # %% [markdown]
 # ## The idea
 #
-# A critic learns to predict the mean reward for a prompt. But a language model can answer the same prompt several times. So we can measure that mean, and we do not need to predict it. The replies that we sample for one prompt are a **group**, and their number $n$ is the **group size**.
+# A critic learns to predict the mean reward for a prompt. But a language model can answer the same prompt several times, so we can measure that mean, and we do not need to predict it. The replies that we sample for one prompt are a **group**, and their number $n$ is the **group size**.
 #
 # A simpler choice is the mean reward of the whole batch, over all its prompts. The picture compares the two, for rewards on a scale from 0 to 10.
 #
@@ -40,17 +40,13 @@ lesson = Lesson()
 #
 # $$g_i = \nabla \log \pi_\theta(y_i \mid x).$$
 #
-# The log-probability of a reply is the sum of its tokens' log-probabilities. So a number that multiplies $g_i$ applies equally to every token of the reply. The earlier lessons proved two facts:
+# The log-probability of a reply is the sum of its tokens' log-probabilities, so a number that multiplies $g_i$ applies equally to every token of the reply. The earlier lessons proved two facts:
 #
 # $$\mathbb{E}[R_i\, g_i] = \nabla J, \qquad \mathbb{E}[g_i] = 0.$$
 #
-# The first is REINFORCE. The second holds because the probabilities of all replies add up to 1, and the gradient of a constant is 0.
+# The first is REINFORCE. The second is the zero-mean identity.
 #
-# **2. Which baselines are allowed.** The advantage is $A_i = R_i - b_i$, where $b_i$ is the baseline. Keep the prompt fixed, and suppose that $b_i$ is independent of reply $i$: knowing the reply tells us nothing more about $b_i$. The average of a product of independent quantities is the product of their averages, so
-#
-# $$\mathbb{E}[A_i\, g_i] = \mathbb{E}[R_i\, g_i] - \mathbb{E}[b_i]\ \mathbb{E}[g_i] = \nabla J - 0.$$
-#
-# The estimate is then unbiased, which means that it is right on average. So a baseline may depend on the prompt, and on the other replies, because we sample each reply separately. It must not depend on the reply that it is subtracted from.
+# **2. Which baselines are allowed.** The advantage is $A_i = R_i - b_i$, where $b_i$ is the baseline. If $b_i$ is independent of reply $i$, then $\mathbb{E}[b_i\, g_i] = \mathbb{E}[b_i]\ \mathbb{E}[g_i] = 0$, and [the estimate stays unbiased](v0_1_5_baselines.ipynb). A baseline may depend on the prompt, and on the other replies, because we sample each reply separately. It must not depend on the reply that it is subtracted from.
 #
 # **3. Which baseline is good.** Let $V(x)$ be the expected reward for prompt $x$, which a perfect critic would predict. Split the advantage into two parts:
 #
@@ -90,7 +86,7 @@ lesson.check("centred_advantages")
 #
 # $$A^{\text{RLOO}}_i = \frac{(n - 1) R_i - (n \bar R - R_i)}{n - 1} = \frac{n}{n - 1} \big(R_i - \bar R\big).$$
 #
-# So the two advantages differ only by a constant factor. With the group's mean, the average gradient is $(n - 1) / n$ times the true one. Its direction is right, and it is only shorter. That has the same effect as a smaller learning rate.
+# The two advantages differ only by a constant factor. With the group's mean, the average gradient is $(n - 1) / n$ times the true one. Its direction is right, and it is only shorter. That has the same effect as a smaller learning rate.
 #
 # **8. The whole objective.** Choose one of the three advantages, and treat it as a constant. For one prompt, the loss is
 #
@@ -204,20 +200,9 @@ plt.show()
 # RLOO reaches about 80%. The bonus cancels within each group, so it has no effect. REINFORCE++ ends about 20 points lower. Its advantages mostly measure the bonus, so it reinforces whatever was written for the larger sums, right or wrong.
 # Without the bonus, [both reach about 80%](v0_3_6_variants.ipynb). The two intervals overlap, but the printed verdict tests the difference between the means, which is a more sensitive test. "Beyond the noise" means that chance is unlikely to explain that difference.
 #
-# Real data sets mix easy prompts with hard ones, and that acts like this bonus. So if you can sample several replies to each prompt, start with a group estimator.
+# Real data sets mix easy prompts with hard ones, and that acts like this bonus. If you can sample several replies to each prompt, start with a group estimator.
 #
 # **What this does not show.** Our bonus varies more than rewards of 0 or 1 can, and a batch has only four prompts. Both make the effect large. With more prompts in a batch, or more steps, more of the noise averages out.
-#
-# ## In other frameworks
-#
-# | Method | Our `algo.estimator` | OpenRLHF's `--algo.advantage.estimator` | verl's `algorithm.adv_estimator` | TRL |
-# |---|---|---|---|---|
-# | batch mean, whitened | `reinforce++` | `reinforce` | `reinforce_plus_plus` | |
-# | group mean | `dr_grpo` | `dr_grpo` | `grpo`, with `algorithm.norm_adv_by_std_in_grpo=False` | `GRPOTrainer`, with `scale_rewards="none"` |
-# | group mean, whitened | `reinforce++-baseline` | `reinforce_baseline` | `reinforce_plus_plus_baseline` | `GRPOTrainer`, with `scale_rewards="batch"`, is similar |
-# | leave one out | `rloo` | `rloo` | `rloo` | `RLOOTrainer` |
-#
-# The group size is `rollout.samples` here, `--rollout.n_samples_per_prompt` in OpenRLHF, `actor_rollout_ref.rollout.n` in verl, and `num_generations` in TRL. Our trainer and all three frameworks put these advantages into PPO's clipped loss. At the first update on a batch, its gradient has the same direction as that of the loss in step 8.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 3b: GRPO
+# # Lab v0.3, lesson 5: GRPO
 #
 # We have a language model, some questions, and a program that scores an answer. We have no correct replies for the model to imitate. **Group relative policy optimisation (GRPO)** trains the model from the scores alone.
 # It samples several replies to each question, and makes the replies that scored above their average more likely.
@@ -8,8 +8,9 @@
 #
 # **What exactly does GRPO compute, and why is each part there?** We build the objective in six steps, work one group by hand, and train a model with a loop of about 15 lines.
 #
-# This lesson restates what it uses, so you can start here. The full arguments are in the lessons on [policy gradients](v0_1_4_policy_gradients.ipynb), [PPO](v0_1_8_ppo.ipynb), [the KL penalty](v0_3_1_kl.ipynb) and
-# [baselines without a critic](v0_3_4_estimators.ipynb). If you skipped their exercises, the library's solutions run in their place. Allow two and a half hours.
+# You need only [policy gradients](v0_1_4_policy_gradients.ipynb) and [language models](v0_2_1_language_models.ipynb). GRPO borrows four more things: a baseline, a ratio, a clip and a KL term. Each step explains the one that it adds, and links to the full argument. If you skipped those lessons' exercises, the library's solutions run in their place.
+#
+# Allow two and a half hours. On the short route, skip "What breaks without the clip", the exercise `grpo_diagnostics` and the folded note in step 5, and allow two.
 
 # %%
 import copy
@@ -51,7 +52,7 @@ lesson = Lesson()
 # | old policy, $\pi_{\text{old}}$ | those that sampled this batch | with every new batch | It limits how much one batch changes the policy. |
 # | reference model, $\pi_{\text{ref}}$ | those from before training | never | It limits how much the whole run changes the policy. |
 #
-# The old policy needs no copy of the weights. We only store the log-probabilities that it gave to the sampled tokens. PPO needs one more model, the critic, which predicts the reward. GRPO uses the group's mean in its place.
+# The old policy needs no copy of the weights. We only store the log-probabilities that it gave to the sampled tokens. [PPO](v0_1_8_ppo.ipynb), the method that GRPO simplifies, trains one more model, the critic, to predict the reward. GRPO uses the group's mean in its place.
 #
 # ## The derivation
 #
@@ -72,11 +73,7 @@ lesson = Lesson()
 #
 # $$J(\theta) = \mathbb{E}_{x,\ y \sim \pi_\theta}\big[R(x, y)\big].$$
 #
-# For that we need the gradient $\nabla J$: the derivative of $J$ with respect to each weight. We cannot differentiate the program that computes $R$. But we do not need to, because the weights change only how probable each reply is. For one prompt, write the average as a sum over all possible replies:
-#
-# $$\nabla J = \sum_y R(x, y)\, \nabla \pi_\theta(y \mid x) = \sum_y \pi_\theta(y \mid x)\, R(x, y)\, \nabla \log \pi_\theta(y \mid x).$$
-#
-# The second equality uses the derivative of a logarithm, $\nabla \log \pi = \nabla \pi / \pi$, which gives $\nabla \pi = \pi\, \nabla \log \pi$. The last sum is again an average over the policy's replies, so we can estimate it from $n$ sampled replies $y_1, \dots, y_n$, with the rewards $R_1, \dots, R_n$.
+# We cannot differentiate the program that computes $R$. But [the policy gradient](v0_1_4_policy_gradients.ipynb) is $\nabla J = \mathbb{E}\big[R(x, y)\, \nabla \log \pi_\theta(y \mid x)\big]$, which we can estimate from $n$ sampled replies $y_1, \dots, y_n$, with the rewards $R_1, \dots, R_n$.
 #
 # A reply's probability is the product of its tokens' probabilities, so its logarithm is a sum. Let $T_i$ be the number of tokens in reply $i$. Let $y_{i,t}$ be its token number $t$, and $y_{i,\lt t}$ the tokens before that. We give that token's log-probability a short name:
 #
@@ -88,18 +85,16 @@ lesson = Lesson()
 #
 # REINFORCE is right on average, but one batch gives a noisy estimate. If all the rewards are near 10, it raises every sampled reply strongly, and the useful differences between them are a small part of the result.
 #
-# We may subtract a baseline $b$ from the rewards, if $b$ does not depend on the reply. The average gradient stays the same, because the probabilities always add up to 1:
-#
-# $$\sum_y \pi_\theta(y \mid x)\, b\, \nabla \log \pi_\theta(y \mid x) = b\, \nabla \sum_y \pi_\theta(y \mid x) = b\, \nabla 1 = 0.$$
+# A *baseline* is a number that we subtract from every reward. If it does not depend on the reply, the average gradient stays the same: the probabilities always add up to 1, so raising all replies alike changes nothing on average. [The lesson on baselines](v0_1_5_baselines.ipynb) has the proof.
 #
 # A good baseline is the reward that we expect for this prompt. GRPO estimates it by the group's mean, $\bar R = (R_1 + \dots + R_n) / n$, and replaces $R_i$ with $R_i - \bar R$. This mean contains $R_i$, so it depends a little on the reply.
-# [The last lesson](v0_3_4_estimators.ipynb) showed that this only multiplies the average gradient by $(n - 1) / n$.
+# That [only multiplies the average gradient by a constant](v0_3_4_estimators.ipynb), $(n - 1) / n$.
 #
 # For example, the rewards 1, 0, 0, 0 become +0.75, −0.25, −0.25 and −0.25. So do the rewards 11, 10, 10, 10. In both groups, the best reply is raised and the others are lowered.
 #
 # ### Step 3: divide by the group's standard deviation
 #
-# One task pays 0 or 1, and another pays 0 or 100. We would like the same settings to work for both. So GRPO divides by the standard deviation $\sigma$, which measures the typical distance of the rewards from their mean. (This $\sigma$ is not DPO's sigmoid.) The result is the **group-relative advantage**:
+# One task pays 0 or 1, and another pays 0 or 100. We would like the same settings to work for both, so GRPO divides by the standard deviation $\sigma$, which measures the typical distance of the rewards from their mean. The result is the **group-relative advantage**:
 #
 # $$A_i = \frac{R_i - \bar R}{\sigma}, \qquad \sigma = \sqrt{\frac{1}{n - 1} \sum_{j=1}^{n} (R_j - \bar R)^2}.$$
 #
@@ -108,9 +103,9 @@ lesson = Lesson()
 # The estimate of the gradient is now $\frac{1}{n} \sum_i \sum_t A_i\, \nabla \ell_{i,t}$. Unlike the baseline, the division does change its average, because each prompt has its own $\sigma$. [The next lesson](v0_3_6_variants.ipynb) shows which prompts count for more.
 #
 # If all the rewards of a group are equal, no reply is better than another, and all its advantages are 0. We call it an **idle group**. The formula gives 0 / 0 there, so the code adds $10^{-9}$ to $\sigma$. The numerator must then be exactly 0.
-# A rounding error in the mean, divided by an equally tiny $\sigma$, would become an advantage of ordinary size. The function `centred_advantages` from the last lesson returns exact zeros.
+# A rounding error in the mean, divided by an equally tiny $\sigma$, would become an advantage of ordinary size. The stub imports `centred_advantages(rewards)`, which subtracts each group's mean, and returns exact zeros for an idle group.
 #
-# The paper does not say whether $\sigma$ divides by $n$ or by $n - 1$. We use $n - 1$, as `torch.std` and the three frameworks below do.
+# The paper does not say whether $\sigma$ divides by $n$ or by $n - 1$. We use $n - 1$, as `torch.std` and [the large frameworks](../docs/frameworks.md) do.
 #
 # **Exercise.** Write `group_norm_advantages` in [labs/v0_3/group_norm_advantages.py](../labs/v0_3/group_norm_advantages.py).
 
@@ -124,7 +119,7 @@ lesson.check("group_norm_advantages")
 #
 # $$\rho_{i,t} = \frac{\pi_\theta(y_{i,t} \mid x, y_{i,\lt t})}{\pi_{\text{old}}(y_{i,t} \mid x, y_{i,\lt t})} = \exp\big(\ell_{i,t} - \ell^{\text{old}}_{i,t}\big).$$
 #
-# A ratio of 1.3 means that the policy now writes this token 1.3 times as often as the old policy did. So this sample should count 1.3 times, and we maximise $\rho_{i,t} A_i$. This weighting is [importance sampling](v0_1_7_trust_regions.ipynb).
+# A ratio of 1.3 means that the policy now writes this token 1.3 times as often as the old policy did. This sample should therefore count 1.3 times, and we maximise $\rho_{i,t} A_i$. This weighting is [importance sampling](v0_1_7_trust_regions.ipynb).
 #
 # The old log-probability is a constant, and the derivative of $\exp$ is $\exp$. So, without the indices,
 #
@@ -132,7 +127,7 @@ lesson.check("group_norm_advantages")
 #
 # At the first optimiser step, $\rho = 1$. The gradient is then $A\, \nabla \ell$, exactly as in step 3. The value of $\rho$ is 1, but its gradient is not 0.
 #
-# The ratio corrects only for the choice of this token, and not for the tokens before it. And the batch has only a few replies. So $\rho A$ is a good guide only while the policy stays near the old policy. GRPO uses PPO's clip to keep it near:
+# The ratio corrects only for the choice of this token, and not for the tokens before it. And the batch has only a few replies, so $\rho A$ is a good guide only while the policy stays near the old policy. To keep it near, GRPO uses [PPO's clip](v0_1_8_ppo.ipynb), which removes a token's gradient once its probability has moved far enough:
 #
 # $$\min\big(\rho A,\ \text{clip}(\rho, 1 - \epsilon, 1 + \epsilon)\, A\big).$$
 #
@@ -151,7 +146,7 @@ lesson.check("group_norm_advantages")
 #
 # The clip limits what one batch does. Over many batches, the policy can still move far from its start. It may then lose skills that the reward does not measure, or find replies that the reward scores wrongly.
 #
-# So GRPO subtracts a penalty for differing from the reference model. The KL divergence measures that difference. At one position, it is the average of $\log(\pi_\theta / \pi_{\text{ref}})$ over the tokens that the policy might write.
+# GRPO therefore subtracts a penalty for differing from the reference model. [The KL divergence](v0_3_1_kl.ipynb) measures that difference: it is 0 for equal models, and otherwise positive. At one position, it is the average of $\log(\pi_\theta / \pi_{\text{ref}})$ over the tokens that the policy might write.
 # GRPO estimates it from the one sampled token, with the estimator k3:
 #
 # $$k_{i,t} = u_{i,t} - \log u_{i,t} - 1, \qquad u_{i,t} = \frac{\pi_{\text{ref}}(y_{i,t} \mid x, y_{i,\lt t})}{\pi_\theta(y_{i,t} \mid x, y_{i,\lt t})} = \exp\big(\ell^{\text{ref}}_{i,t} - \ell_{i,t}\big).$$
@@ -166,17 +161,16 @@ lesson.check("group_norm_advantages")
 #
 # If the policy gives the token more probability than the reference does, then $u \lt 1$, and the penalty lowers that probability. If it gives less, the penalty raises it.
 #
-# **The direction of this KL.** The value of k3 estimates $\text{KL}(\pi_\theta \Vert \pi_{\text{ref}})$, the reverse KL, which is what the paper's objective contains. But the average of its gradient, over the policy's tokens $a$, is
+# <details><summary>The direction of this KL</summary>
 #
-# $$\sum_a \pi_\theta(a) \Big(1 - \frac{\pi_{\text{ref}}(a)}{\pi_\theta(a)}\Big) \nabla \log \pi_\theta(a) = 0 - \sum_a \pi_{\text{ref}}(a)\, \nabla \log \pi_\theta(a).$$
+# The value of k3 estimates $\text{KL}(\pi_\theta \Vert \pi_{\text{ref}})$, the reverse KL. Its average gradient is that of the forward KL, which has the two models in the opposite order. Both are smallest when the policy equals the reference, so the penalty still works. [The KL lesson](v0_3_1_kl.ipynb) derives this, and a correction that the paper does not use.
 #
-# The 0 is the sum from step 2. What remains is the gradient of the forward KL, which has the two models in the opposite order: $\text{KL}(\pi_{\text{ref}} \Vert \pi_\theta) = \sum_a \pi_{\text{ref}}(a) \big(\log \pi_{\text{ref}}(a) - \log \pi_\theta(a)\big)$. Only its last logarithm depends on $\theta$. Both KLs are smallest when the policy equals the reference, so the penalty still works.
-# But the forward KL resists more strongly when the policy gives up a token that the reference uses. Multiplying $k$ by $\rho$ gives the reverse KL's gradient, as [the KL lesson](v0_3_1_kl.ipynb) shows. In this lesson we use the paper's estimator, and do not multiply.
+# </details>
 #
 # ### Step 6: one number for the batch
 #
 # Every token now has a term, and the optimiser needs one number. Replies differ in length, so we add padding to the shorter rows of the tensor. A mask is true on the tokens that the model wrote, including its end token.
-# It is false on the prompt and on the padding, and those positions must not count.
+# It is false on the prompt and on the padding, which the model did not choose. This is [the loss mask](v0_2_2_sft.ipynb).
 #
 # There are two common ways to average. The rule that we choose is called the **reduction**. Each can be written as a weight $w_{i,t}$ for every written token. This weight multiplies the token's term, and is not one of the model's weights $\theta$. For one group:
 #
@@ -217,7 +211,7 @@ lesson.check("loss_weights")
 #
 # ## One group by hand
 #
-# The prompt is "What is 2+3?", and $n = 4$. The replies are 5, 6, 4 and 15. Suppose that each digit is one token, and that each reply closes with the end token. We use $\epsilon = 0.2$ and $\beta = 0.04$.
+# We make up a short example, which is not from the training data. The prompt is "What is 2+3?", and $n = 4$. The replies are 5, 6, 4 and 15. Suppose that each digit is one token, and that each reply closes with the end token. We use $\epsilon = 0.2$ and $\beta = 0.04$.
 #
 # ![Four replies to one prompt. The first is right and has the advantage +1.5, and the others have −0.5. Two tokens are clipped, and three positions are padding.](diagrams/grpo_group_tokens.svg)
 #
@@ -335,15 +329,17 @@ for name, value in grpo_diagnostics(rewards, new, old, ref, mask, clip=0.2).item
 # %% [markdown]
 # ## Training a model
 #
-# Our tiny model has learned two ways to reply to a sum. It can add step by step, or it can guess at once, which is usually wrong. The reward reads only the final answer.
+# The training data is sums of four to six digits, such as `("What is 3+1+9+8?", "21")`. Use these for your own loop too. The tiny model never saw shorter sums such as 2+3, and nearly always gets them wrong, so correct code would seem to fail on them.
 #
-# The loop needs two helpers. The first samples and scores the groups. In it, `generate` samples a reply to each prompt, as a list of token ids. `pad_rows` pads the rows on the right. It returns their ids, a mask that is false on the padding, and a mask that is true on the written tokens.
+# The model has learned two ways to reply. It can add step by step, or it can guess at once, which is usually wrong. The reward reads only the final answer.
 #
-# The second helper computes $\ell$. The model's outputs at one position, its logits, predict the token at the next position. So we pair the logits without their last position with the ids without their first. `log_softmax` turns the logits into log-probabilities, and `gather` picks that of the token that was written.
+# The loop needs two helpers. The first samples and scores the groups. In it, `apply_chat_template` writes a question in [the model's chat format](v0_2_2_sft.ipynb). The course's own `generate` samples a reply to each prompt, as a list of token ids. It removes no token, unlike transformers' `generate`, whose [default is `top_k=50`](v0_7_1_real_grpo.ipynb). `pad_rows` pads the rows on the right. It returns their ids, a mask that is false on the padding, and a mask that is true on the written tokens.
+#
+# The second helper computes $\ell$, with [the shift between logits and tokens](v0_2_1_language_models.ipynb).
 
 # %%
 reference, tokenizer = pretrained()
-TASKS = training_data("rlvr")  # pairs such as ("What is 2+3?", "5")
+TASKS = training_data("rlvr")  # pairs such as ("What is 3+1+9+8?", "21")
 
 
 def sample(model, tasks, n=8):
@@ -413,7 +409,7 @@ plt.show()
 # - The reward rises from about 0.5 to about 0.9. The share of idle groups rises with it, because more groups have eight right replies. GRPO learns from a prompt only while the policy sometimes succeeds and sometimes fails on it.
 # - At most about 2% of the tokens are clipped, and after the first steps almost none. With two small updates on a batch, the clip rarely acts.
 # - The KL estimate is noisy, and it grows as the policy moves away from the reference.
-# - The loss stays within about 0.01 of 0, and does not fall. A group's advantages add up to 0. So at the first update on a batch, where every ratio is 1, the loss is just the KL term, whatever the rewards are. At the second update it is usually a little lower, because the first one reduced it. The loss's gradient is useful, but its value is not. Watch the reward.
+# - The loss stays within about 0.01 of 0, and does not fall. A group's advantages add up to 0, so at the first update on a batch, where every ratio is 1, the loss is just the KL term, whatever the rewards are. At the second update it is usually a little lower, because the first one reduced it. The loss's gradient is useful, but its value is not. Watch the reward.
 #
 # **What this does not show.** This is one seed, on a task that the model could already do. GRPO made adding step by step its usual choice, and did not teach it to add. [The results](../docs/results.md#Learning) have several seeds.
 #
@@ -450,43 +446,15 @@ plt.show()
 # %% [markdown]
 # Without the clip, the policy moves further with every update. One token has fallen to about a hundredth of its old probability, on the evidence of only 16 replies. With the clip, the distance stops growing after about ten updates, and it ends more than ten times smaller.
 #
-# But the printed ratios are not all between 0.8 and 1.2, even with the clip. The clip only removes a token's own gradient. The other tokens' gradients still change the shared weights, and the Adam optimiser continues in its earlier direction for some steps. So the clip does not replace a small learning rate.
+# But the printed ratios are not all between 0.8 and 1.2, even with the clip. The clip only removes a token's own gradient. The other tokens' gradients still change the shared weights, and the Adam optimiser continues in its earlier direction for some steps. The clip does not replace a small learning rate.
 #
 # A common mistake also removes the clip: computing `old` inside the inner loop. The ratio is then always 1, so no token is ever clipped, and no error appears.
 #
-# ## In other frameworks
+# ## What people really run
 #
-# The paper's experiments use $n = 64$, $\beta = 0.04$, and one update on each batch. With one update, $\rho = 1$ and the clip never acts. Their rewards come from a learned reward model.
+# The paper's experiments use $n = 64$, $\beta = 0.04$, and one update on each batch, so their clip never acts. Our trainer's defaults are $n = 8$, the token mean and no KL term. A program that checks answers is harder to exploit than a learned reward, and leaving out the reference model saves memory and time.
 #
-# None of the four programs below computes the paper's objective by default. This table has their defaults, once GRPO's advantage is selected:
-#
-# | | The paper | Our trainer | TRL 1.20 | verl 0.9.1 | OpenRLHF 0.10.4 |
-# |---|---|---|---|---|---|
-# | Reduction | sequence mean | token mean | token mean | token mean | token mean |
-# | KL penalty | in the loss, 0.04 | none | none | none | in the reward, 0.01, with the estimator k1, which is $-\log u$ |
-# | If you put the KL in the loss | k3 | k3 | k3 × $\rho$ | k3, limited to 10 | k1, until you choose another |
-# | That gradient belongs to | the forward KL | the forward KL | the reverse KL | the forward KL | no KL: its average is 0 |
-# | Added to $\sigma$ | not stated | $10^{-9}$ | $10^{-4}$ | $10^{-6}$ | $10^{-9}$ |
-# | Clip range | not stated | 0.2 | 0.2 | 0.2, and for a negative advantage the ratio counts as at most 3 | 0.2 |
-# | Group size | 64 | 8 | 8 | 1, so you must set it | 1, so you must set it |
-# | Updates on each batch | 1 | 1 | 1 | 4 minibatches | $8n$ minibatches |
-#
-# A minibatch is a part of the batch that gets its own optimiser step. OpenRLHF's default batch sizes give 8 of them for each of a group's $n$ replies. So in verl and OpenRLHF the clip can act even in a single pass over the batch.
-#
-# Many recipes leave out the KL term when a program checks the answers. Such a reward is harder to exploit than a learned one, and leaving out the reference model saves memory and time. The next lesson explains the token mean.
-#
-# These settings give the paper's objective. In verl, `actor` and `rollout` are short for `actor_rollout_ref.actor` and `actor_rollout_ref.rollout`.
-#
-# | | Our trainer | TRL's `GRPOConfig` | verl | OpenRLHF |
-# |---|---|---|---|---|
-# | The advantage | the default, `algo.estimator=grpo` | the default, `scale_rewards="group"` | `algorithm.adv_estimator=grpo` | `--algo.advantage.estimator group_norm` |
-# | $n$ | `rollout.samples` | `num_generations` | `rollout.n` | `--rollout.n_samples_per_prompt` |
-# | $\epsilon$ | `algo.clip_low`, `algo.clip_high` | `epsilon` | `actor.clip_ratio_low`, `actor.clip_ratio_high` | `--actor.eps_clip` |
-# | $\beta$ | `algo.kl_coef=0.04` | `beta=0.04` | `actor.kl_loss_coef=0.04` | `--algo.kl.init_coef 0.04` |
-# | Plain k3 in the loss | the default | `use_bias_correction_kl=False` | `actor.use_kl_loss=True` | `--algo.kl.use_loss --algo.kl.estimator k3` |
-# | Sequence mean | `algo.reduction=sequence_mean` | `loss_type="grpo"` | `actor.loss_agg_mode=seq-mean-token-mean` | not available in 0.10.4 |
-#
-# With these settings, [our trainer's loss](../agentrl_lab/rl/loss.py) has the same gradient as `grpo_loss`, and a test checks that. The trainer logs `idle_groups` as you do. Its `clipped` counts every ratio outside the range, whatever the advantage's sign. Its `kl` is k1, summed over a reply.
+# With `algo.kl_coef=0.04` and `algo.reduction=sequence_mean`, [our trainer's loss](../agentrl_lab/rl/loss.py) has the same gradient as `grpo_loss`. [Other frameworks](../docs/frameworks.md#GRPO-by-default) do not compute the paper's objective by default either.
 #
 # ## Summary
 #
@@ -524,7 +492,7 @@ plt.show()
 #
 # <details><summary>5. A group's rewards are 1.000, 1.001, 1.000 and 1.000. What are its advantages?</summary>
 #
-# They are −0.5, +1.5, −0.5 and −0.5, just as for one right reply among three wrong ones. Without the division they would be below a thousandth. So a small length penalty, or a reward model's noise, can get as much weight as correctness.
+# They are −0.5, +1.5, −0.5 and −0.5, just as for one right reply among three wrong ones. Without the division they would be below a thousandth. A small length penalty, or a reward model's noise, can therefore get as much weight as correctness.
 # </details>
 #
 # <details><summary>6. You write the ratio as exp(new − new), with no detach. What happens?</summary>
@@ -539,4 +507,4 @@ plt.show()
 # - Schulman et al., *Proximal Policy Optimization Algorithms* (2017), for the clip.
 # - Schulman, *Approximating KL Divergence* (2020), for k3.
 #
-# Next: [variants of GRPO](v0_3_6_variants.ipynb).
+# Next: [variants of GRPO](v0_3_6_variants.ipynb). The short route ends here, and you are ready for [GRPO on a real model](v0_7_1_real_grpo.ipynb) or for [agents](v0_5_1_tools.ipynb).

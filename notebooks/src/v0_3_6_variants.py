@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 3c: variants of GRPO
+# # Lab v0.3, lesson 6: variants of GRPO
 #
 # GRPO's objective contains three choices that do not follow from the policy gradient. It divides by the group's standard deviation. It divides by the reply's length. And it clips the ratio by the same amount in both directions.
 #
@@ -32,7 +32,7 @@ lesson = Lesson()
 #
 # $$\text{policy gradient: } \frac{R_i - \bar R}{n}, \qquad \text{GRPO: } \frac{R_i - \bar R}{n} \times \frac{1}{\sigma} \times \frac{1}{T_i}.$$
 #
-# A factor that is the same for all tokens only changes the learning rate. But $1 / \sigma$ differs between prompts, and $1 / T_i$ differs between replies. So they change the gradient's direction. The picture shows the second factor for two replies.
+# A factor that is the same for all tokens only changes the learning rate. But $1 / \sigma$ differs between prompts, and $1 / T_i$ differs between replies, so they change the gradient's direction. The picture shows the second factor for two replies.
 #
 # ![A reply of two tokens and a reply of six. The sequence mean gives their tokens the weights 1/4 and 1/12. The token mean gives every token 1/8.](diagrams/grpo_length_weights.svg)
 #
@@ -54,7 +54,7 @@ lesson = Lesson()
 #
 # $$2 \sqrt{n(n - 1)}\ \sqrt{p(1 - p)}.$$
 #
-# So one weight is proportional to $p(1 - p)$, and the other to its square root. For $n = 8$:
+# One weight is proportional to $p(1 - p)$, and the other to its square root. For $n = 8$:
 #
 # | Right replies | $p$ | Weight without the division | $\sigma$ | GRPO's weight |
 # |---|---|---|---|---|
@@ -88,7 +88,7 @@ plt.show()
 #
 # ## Dividing by the length
 #
-# The log-probability of a reply is the sum of its tokens' log-probabilities. So the policy gradient gives every token the same weight. The sequence mean divides by $T_i$, which is the same as giving the reply the advantage $A_i / T_i$.
+# The log-probability of a reply is the sum of its tokens' log-probabilities, so the policy gradient gives every token the same weight. The sequence mean divides by $T_i$, which is the same as giving the reply the advantage $A_i / T_i$.
 #
 # Take a group of four, with two right replies and two wrong ones. Without the division by $\sigma$, their advantages are +0.5 and −0.5.
 #
@@ -139,7 +139,7 @@ plt.show()
 # %% [markdown]
 # With the sequence mean, the right replies shrink to about 4 tokens, and the wrong ones grow to about 15. The policy becomes wrong less often, but when it is wrong, it is usually long. With the token mean, both lengths stay at 11, and the two lines lie on each other.
 #
-# So when the replies in a GRPO run grow longer, that does not prove that the model reasons more. Plot the lengths of the right and the wrong replies separately.
+# When the replies in a GRPO run grow longer, that does not prove that the model reasons more. Plot the lengths of the right and the wrong replies separately.
 #
 # ### Dr. GRPO
 #
@@ -155,14 +155,14 @@ plt.show()
 #
 # $$H = -\sum_a \pi(a) \log \pi(a).$$
 #
-# For two equally likely tokens, $H = -2 \times 0.5 \log 0.5 = 0.693$. For the probabilities 0.9 and 0.1 it is 0.325, and for 0.99 and 0.01 it is 0.056. For a certain choice it is 0.
+# It is 0.693 for two equally likely tokens, and 0 for a certain choice.
 #
 # RL usually lowers the entropy. A good reply that is already likely gets sampled often, so it is reinforced often, and becomes still more likely. If the entropy falls to nearly 0 before the policy has found the best replies, learning stops. This is **entropy collapse**. Two changes work against it.
 #
 # **1. The entropy bonus.** Subtract $\alpha H$ from each token's loss, where $\alpha$ is a coefficient that we choose. The policy is then trained to keep some variety, also in idle groups.
 #
 # **2. A wider upper clip.** The clip limits a ratio, so it treats rare and common tokens differently. With $\epsilon = 0.2$, a token with the probability 0.8 is clipped at 0.96, a gain of 0.16. A token with the probability 0.01 is clipped at 0.012, a gain of 0.002. A token with 0.9 is never clipped from above, because 0.9 × 1.2 is more than 1.
-# So the upper clip mainly slows the rare tokens. DAPO's **clip-higher** uses two ranges:
+# The upper clip mainly slows the rare tokens. DAPO's **clip-higher** uses two ranges:
 #
 # $$\text{clip}(\rho, 1 - \epsilon_{\text{low}}, 1 + \epsilon_{\text{high}}), \qquad \epsilon_{\text{low}} = 0.2, \quad \epsilon_{\text{high}} = 0.28.$$
 #
@@ -229,7 +229,7 @@ plt.show()
 # The entropy bonus of 0.3 keeps the rare reply in the samples, and every run finds it. The bonus of 2 finds it sooner, but keeps the policy so random that the reward stays below 0.7.
 #
 # **What this does not show.** We built this task to show a collapse, and tried several coefficients. A language model has thousands of tokens, and a bonus on all of them can make it write nonsense, so do not copy our coefficients.
-# DAPO's authors report that clip-higher did prevent the collapse in their large runs on mathematics.
+# DAPO's authors report that clip-higher did prevent the collapse in their large runs on mathematics. DAPO's other two parts come later: [a penalty for overlong replies](v0_6_3_length.ipynb) and [dynamic sampling](v0_6_4_dynamic_sampling.ipynb).
 #
 # ## Six methods on the same budget
 #
@@ -270,29 +270,14 @@ plt.show()
 # %% [markdown]
 # All six learn, from 36% to about 80%. Each dot is a seed, each diamond is a mean, and each bar is its 95% confidence interval. With only three seeds, a bar can extend to impossible values, such as an accuracy above 100%. The six means lie within about 5 points of each other, while two seeds of one method can differ by more than 15. With one seed each, we would have named a winner by chance.
 #
-# PPO does more work in each step, because it also runs and trains a critic. But these runs take only a few seconds, and their times depend on what else the computer is doing. So the right plot is too noisy to show that cost reliably. [The results](../docs/results.md#The-six-estimators) have longer runs on three seeds, with their times.
+# PPO does more work in each step, because it also runs and trains a critic. But these runs take only a few seconds, and their times depend on what else the computer is doing. The right plot is therefore too noisy to show that cost reliably. [The results](../docs/results.md#The-six-estimators) have longer runs on three seeds, with their times.
 #
-# **What this does not show.** "Within the noise" does not mean equal. Our sums are all about equally hard, and the reward depends on one early choice: to add step by step or to guess. So this task cannot show the difficulty bias, or what a critic adds in a long reply.
+# **What this does not show.** "Within the noise" does not mean equal. Our sums are all about equally hard, and the reward depends on one early choice: to add step by step or to guess. For that reason, this task cannot show the difficulty bias, or what a critic adds in a long reply.
 # For your own task, run the comparison yourself:
 #
 # ```
 # agentrl-lab compare rlvr --vary algo.estimator=ppo,rloo,grpo --seeds 5 --out runs/mine
 # ```
-#
-# ## In other frameworks
-#
-# In verl, `actor` is short for `actor_rollout_ref.actor`.
-#
-# | Change | Our trainer | TRL's `GRPOConfig` | verl | OpenRLHF |
-# |---|---|---|---|---|
-# | No division by $\sigma$ | `algo.estimator=dr_grpo` | `scale_rewards="none"` | `algorithm.norm_adv_by_std_in_grpo=False` | `--algo.advantage.estimator dr_grpo` |
-# | Token mean, the default in all four | `algo.reduction=token_mean` | `loss_type="dapo"` | `actor.loss_agg_mode=token-mean` | no flag |
-# | Division by a constant | not available | `loss_type="dr_grpo"` | `actor.loss_agg_mode=seq-mean-token-sum-norm`, with `actor.loss_scale_factor` | not available |
-# | Clip-higher | `algo.clip_high=0.28` | `epsilon_high=0.28` | `actor.clip_ratio_high=0.28` | `--actor.eps_clip_low_high 0.2 0.28` |
-# | Entropy bonus | `algo.entropy_coef` | `entropy_coef` | `actor.entropy_coeff` | `--actor.entropy_coef` |
-#
-# The name `dr_grpo` changes only the advantage here and in OpenRLHF, and only the reduction in TRL. In our trainer, the clip needs `algo.epochs` or `algo.minibatches` above 1.
-# DAPO has two more parts, which come later: [a penalty for overlong replies](v0_6_3_length.ipynb) and [dynamic sampling](v0_6_4_dynamic_sampling.ipynb).
 #
 # ## Summary
 #
@@ -310,7 +295,7 @@ plt.show()
 #
 # <details><summary>2. Two wrong episodes of an agent have 100 and 1,000 tokens, and the same advantage. How do their tokens' weights compare?</summary>
 #
-# With the sequence mean, each token of the long episode is discouraged a tenth as much. So an agent that fails slowly is corrected less than one that fails at once. With the token mean, all the tokens have the same weight.
+# With the sequence mean, each token of the long episode is discouraged a tenth as much. An agent that fails slowly is therefore corrected less than one that fails at once. With the token mean, all the tokens have the same weight.
 # </details>
 #
 # <details><summary>3. You set algo.clip_high=0.28 and change nothing else. The run is exactly the same. Why?</summary>

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, build: DPO and GRPO from an empty page
+# # Lab v0.3, lesson 7, a build: DPO and GRPO from an empty page
 #
 # So far you have written formulas, and other code has called them. In real work, most mistakes are in that other code: a mask that is shifted by one position, or a reference model that is trained by accident.
 #
@@ -24,11 +24,9 @@ lesson = Lesson()
 # %% [markdown]
 # ## The log-probability of a written token
 #
-# A row is a pair of lists: a conversation's token ids, and a loss mask that says which of them the assistant wrote. `pad_rows` turns a list of rows into three tensors of the shape (rows, T), where T is the length of the longest row.
-# They are `ids`, `attention`, which is false on the padding, and `written`, which is the loss mask.
+# As in [the SFT build](v0_2_4_build.ipynb), `pad_rows` turns a list of rows into three tensors of the shape (rows, T): `ids`, `attention`, and the loss mask `written`.
 #
-# The call `model(input_ids=ids, attention_mask=attention, use_cache=False).logits` gives a tensor of the shape (rows, T, vocabulary). The logits at one position predict the token at the next position.
-# So remove the last position of the logits, and the first position of the ids and the mask:
+# The call `model(input_ids=ids, attention_mask=attention, use_cache=False).logits` gives a tensor of the shape (rows, T, vocabulary). [The shift](v0_2_1_language_models.ipynb) lines it up with them:
 #
 # | Position | 0 | 1 | 2 | 3 |
 # |---|---|---|---|---|
@@ -43,7 +41,7 @@ lesson = Lesson()
 #
 # ![One step of DPO. The chosen and the rejected rows are padded together, and both models score them. The implicit rewards give the DPO loss, and the chosen rows also give an SFT loss.](diagrams/build_dpo_shapes.svg)
 #
-# Let $y_c$ be the chosen reply to the prompt $x$, and $y_r$ the rejected one. $\pi_\theta$ is the model that learns, and $\pi_{\text{ref}}$ is a frozen copy of its start. A reply's log-probability is the sum over its written tokens. Its implicit reward is
+# As in the DPO lesson, $y_c$ is the chosen reply and $y_r$ the rejected one, and a reply's implicit reward is
 #
 # $$\hat R(y) = \beta \big(\log \pi_\theta(y \mid x) - \log \pi_{\text{ref}}(y \mid x)\big).$$
 #
@@ -150,9 +148,9 @@ plot_build(curve, lesson.train("dpo"), "loss", smooth=10)
 #
 # $$L = -\frac{1}{N} \sum_i \sum_{t \text{ written}} \min\big(\rho_{i,t} A_i,\ \text{clip}(\rho_{i,t}, 0.8, 1.2)\, A_i\big).$$
 #
-# This differs from the paper's objective, which you wrote as `grpo_loss`, in two ways. It takes the token mean, and it has no KL term. Those are [DAPO's choices](v0_3_6_variants.ipynb), and our trainer's defaults. So this build needs no reference model.
+# This differs from the paper's objective, which you wrote as `grpo_loss`, in two ways. It takes the token mean, and it has no KL term. Those are [DAPO's choices](v0_3_6_variants.ipynb), and our trainer's defaults, so this build needs no reference model.
 #
-# Write the four stages in [`build_grpo.py`](../labs/v0_3/build_grpo.py). Try to do it without looking at the loop in the GRPO lesson. The file imports five functions from earlier exercises:
+# Write the four stages in [`build_grpo.py`](../labs/v0_3/build_grpo.py). A task is a pair such as `("What is 7+8+5+9?", "29")`. Try to do it without looking at the loop in the GRPO lesson. The file imports five functions from earlier exercises:
 #
 # | Call | What it returns |
 # |---|---|
@@ -165,7 +163,7 @@ plot_build(curve, lesson.train("dpo"), "loss", smooth=10)
 # **Stage 1: sample and score.**
 #
 # 1. Turn each question into a chat with one message from the user. `tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]` gives the prompt's ids.
-# 2. Make one list in which each prompt is repeated `size` times before the next one starts, and call `generate` once. The end token is `tokenizer.eos_token_id`.
+# 2. Make one list in which each prompt is repeated `size` times before the next one starts, and call your `generate` once. (That of transformers [needs `top_k=0`](v0_7_1_real_grpo.ipynb) to sample from the whole policy.) The end token is `tokenizer.eos_token_id`.
 # 3. A row's ids are the prompt's ids followed by the reply's ids. Its mask is false on the prompt and true on the reply.
 # 4. Decode the reply alone, with `skip_special_tokens=True`. Give that text and the task's true answer to `reward`.
 
@@ -193,7 +191,7 @@ for (tokens, mask), reward, advantage in zip(rows, rewards, advantages, strict=T
     print(f"{reward:6.0f}  {advantage:+9.2f}  {reply!r}")
 
 # %% [markdown]
-# The first group is idle: its rewards are equal, so its advantages are 0. A baseline over both groups would discourage every reply to the first question, although none of them is worse than another.
+# The model was pretrained on sums of four to six digits, like the second, and your loop trains on such sums too. It cannot do 2+3, so the first group is idle: its rewards are equal, and its advantages are 0. A baseline over both groups would discourage every reply to the first question, although none of them is worse than another.
 #
 # **Stage 3: the update.** An epoch is one pass over the batch, and here it makes one optimiser step. Pad the rows once. Then, in each epoch:
 #
@@ -209,7 +207,7 @@ lesson.check("grpo_update")
 # %% [markdown]
 # ### A trace to test against
 #
-# Treat the two replies from the DPO trace as one group, with the rewards 1 and 0. Their mean is 0.5, and their standard deviation is 0.707. So the advantages are +0.707 and −0.707. The cell starts from the same model four times, with more epochs each time.
+# Treat the two replies from the DPO trace as one group, with the rewards 1 and 0. Their mean is 0.5, and their standard deviation is 0.707, so the advantages are +0.707 and −0.707. The cell starts from the same model four times, with more epochs each time.
 #
 # **Predict.** Will two epochs raise the right reply's log-probability twice as much as one?
 
@@ -226,7 +224,7 @@ for epochs in 1, 2, 8, 16:
 # %% [markdown]
 # One epoch raises the right reply's log-probability from −7.433 to −7.248, a gain of 0.185. The second epoch adds only 0.044, and reaches −7.204. The later epochs add about as little.
 #
-# The clip causes that. Nearly all of the first gain is in the token "5". Its ratio after one epoch is 1.203, just above 1.2, so it is clipped from then on. It still rises slowly, because the unclipped tokens of the wrong answer keep falling, and their probability goes to other digits. After 16 epochs its ratio is about 2. So the clip removes a token's own gradient, but it does not guarantee a limit on the ratio.
+# The clip causes that. Nearly all of the first gain is in the token "5". Its ratio after one epoch is 1.203, just above 1.2, so it is clipped from then on. It still rises slowly, because the unclipped tokens of the wrong answer keep falling, and their probability goes to other digits. After 16 epochs its ratio is about 2. The clip removes a token's own gradient, but it does not guarantee a limit on the ratio.
 #
 # If your numbers are right for one epoch and too large for more, you probably compute the old log-probabilities again in every epoch. If nothing changes at all, you probably did not detach them.
 #
@@ -240,7 +238,7 @@ curve = lesson.build(train_grpo)
 plot_build(curve, lesson.train("rlvr"), "reward")
 
 # %% [markdown]
-# The two curves rise together, and the library's recipe goes on for more steps. The curves show sampled replies, so they stay below the held-out accuracy, for which the model takes its likeliest tokens. The tiny model already knew how to add step by step, and RL made that its usual choice. So this run shows that your loop works. It does not show that RL teaches new skills.
+# The two curves rise together, and the library's recipe goes on for more steps. The curves show sampled replies, so they stay below the held-out accuracy, for which the model takes its likeliest tokens. The tiny model already knew how to add step by step, and RL made that its usual choice. This run shows that your loop works. It does not show that RL teaches new skills.
 # It is also one seed, and [the results](../docs/results.md#The-builds) have three.
 #
 # ## GRPO from memory
@@ -283,18 +281,6 @@ plot_build(curve, lesson.train("rlvr"), "reward")
 # ```
 # </details>
 #
-# ## In other frameworks
-#
-# | Here | TRL | verl | OpenRLHF |
-# |---|---|---|---|
-# | `size` | `num_generations` | `actor_rollout_ref.rollout.n` | `--rollout.n_samples_per_prompt` |
-# | `epochs` | `num_iterations` | `actor_rollout_ref.actor.ppo_epochs` | `--train.max_epochs` |
-# | `row_advantages` | `scale_rewards="group"` | `algorithm.adv_estimator=grpo` | `--algo.advantage.estimator group_norm` |
-# | `train_grpo` | `GRPOTrainer` | `verl.trainer.main_ppo` | `openrlhf.cli.train_ppo_ray` |
-# | `train_dpo` | `DPOTrainer` | | `openrlhf.cli.train_dpo` |
-#
-# Most of their other code is for size and speed. They sample with a separate inference engine, split a batch into micro-batches, and share the work between many GPUs.
-#
 # ## Summary
 #
 # - Both methods need the log-probabilities of the written tokens. The logits are shifted by one position against the ids and the mask.
@@ -313,7 +299,7 @@ plot_build(curve, lesson.train("rlvr"), "reward")
 #
 # <details><summary>2. With one epoch, the ratio is always 1. Why does the model still learn?</summary>
 #
-# The ratio's value is 1, but its gradient is that of the log-probability, because the old log-probability is a constant. So one epoch of GRPO is REINFORCE with group-relative advantages. The clip acts only from the second epoch on.
+# The ratio's value is 1, but its gradient is that of the log-probability, because the old log-probability is a constant. One epoch of GRPO is therefore REINFORCE with group-relative advantages. The clip acts only from the second epoch on.
 # </details>
 #
 # <details><summary>3. Why does a row keep the sampled ids, and not the ids of the decoded text?</summary>

@@ -29,7 +29,7 @@ lesson = Lesson()
 #
 # Our problems are sums such as 3+1+9+8. The model can state an answer at once, which we call a guess. Or it can first write `3+1=4`, `4+9=13` and `13+8=21`. Intermediate steps that a model writes before its answer are a **chain of thought**, often shortened to CoT. Models that write long ones usually put them between `<think>` and `</think>`.
 #
-# A chain of thought helps because a model has a fixed number of layers, which limits how many dependent steps it can compute for one token. Each token that it writes becomes input for the later tokens. So it can store a partial result in its text, and then needs only one easy addition at a time.
+# A chain of thought helps because a model has a fixed number of layers, which limits how many dependent steps it can compute for one token. Each token that it writes becomes input for the later tokens, so it can store a partial result in its text, and then needs only one easy addition at a time.
 #
 # ![The policy writes four replies to one sum. The verifier compares only each final answer with the ground truth. The rewards become advantages for all the tokens of each reply.](diagrams/rlvr_group.svg)
 #
@@ -73,7 +73,7 @@ for reply in (
 #
 # Our recipe, `rlvr`, has no KL penalty, so it needs no reference model. GRPO needs no critic, and the verifier replaces the reward model. Of RLHF's four models, only the policy remains.
 #
-# In the picture, all four replies follow the format, and two are right. The rewards are 1.1, 1.1, 0.1 and 0.1. Their mean is 0.6, and their sample standard deviation is 0.577. So GRPO's advantages are ±0.5 / 0.577 = ±0.87.
+# In the picture, all four replies follow the format, and two are right. The rewards are 1.1, 1.1, 0.1 and 0.1. GRPO's advantages are therefore ±0.87.
 # Every token of a reply gets that reply's advantage, including the tokens of its chain of thought. The format reward changed nothing here, because subtracting the mean removes any part that all replies share.
 #
 # The setting `reward` takes a weighted sum, such as `answer + 0.1*format - 0.01*length`, where `length` counts the reply's tokens. The trainer also logs each part separately, because a rising total does not say which part rose.
@@ -97,7 +97,7 @@ lesson.check("combine_rewards")
 #
 # $$\frac{dJ}{d\theta} = q\, (1 - q)\, (p_{\text{chain}} - p_{\text{guess}}).$$
 #
-# With $q = 0.3$, $p_{\text{chain}} = 1$ and $p_{\text{guess}} = 0.25$, this is 0.3 × 0.7 × 0.75 = 0.158. So training raises $q$ whenever a chain of thought is right more often than a guess.
+# With $q = 0.3$, $p_{\text{chain}} = 1$ and $p_{\text{guess}} = 0.25$, this is 0.158. Training raises $q$ whenever a chain of thought is right more often than a guess.
 #
 # The formula also gives a limit. If $q = 0$, the gradient is 0, however useful a chain of thought would be. RL can reinforce only what the policy sometimes samples.
 #
@@ -144,12 +144,12 @@ for stage, episodes in stages.items():
 
 # %% [markdown]
 # Before training, about 30% of the replies had a chain of thought. Those were almost always right, and guesses were right only about one time in five. Training raised $q$ to nearly 1, and hardly changed the accuracy of either kind.
-# So the model improved by choosing the longer method more often.
+# The model improved by choosing the longer method more often.
 #
 # ## Measuring what a model can do: pass@k
 #
 # Did RL teach the model a new skill, or did it make an existing skill more frequent? For a large model, we cannot usually sort the replies into two kinds. A more general test gives the model several tries.
-# **pass@k** is the probability that at least one of $k$ sampled replies is right, averaged over the problems. So pass@1 is the ordinary accuracy of a sampled reply.
+# **pass@k** is the probability that at least one of $k$ sampled replies is right, averaged over the problems. In particular, pass@1 is the ordinary accuracy of a sampled reply.
 #
 # **1. If we knew the success rate.** Take one problem, on which a reply is right with probability $p$. The samples are independent, so all $k$ are wrong with probability $(1 - p)^k$. Therefore
 #
@@ -157,21 +157,21 @@ for stage, episodes in stages.items():
 #
 # But we do not know $p$. We have only $n$ sampled replies, of which $c$ are right, with $n \ge k$.
 #
-# **2. The obvious estimate is biased.** We could put $c / n$ in the place of $p$. But $(1 - p)^k$ is curved. When $c / n$ is too low by chance, the estimate falls by more than it rises when $c / n$ is too high by the same amount. So on average it is too low.
+# **2. The obvious estimate is biased.** We could put $c / n$ in the place of $p$. But $(1 - p)^k$ is curved. When $c / n$ is too low by chance, the estimate falls by more than it rises when $c / n$ is too high by the same amount. On average it is too low.
 # For example, with $p = 0.5$ and $k = 2$, the truth is 0.75. If $c / n$ is 0.3, the estimate is 0.51, which is 0.24 too low. If it is 0.7, the estimate is 0.91, which is only 0.16 too high.
 #
 # **3. An unbiased but noisy estimate.** Take the first $k$ replies. Score 1 if any is right, and otherwise 0. The expectation of this score is pass@k, by definition. But the score ignores the other $n - k$ replies.
 #
-# **4. Use every subset.** The same holds for any other subset of $k$ replies, because they too are $k$ independent samples. The expectation of a mean is the mean of the expectations, even when the subsets overlap. So the mean score of all the subsets is also unbiased, and it uses all the data.
+# **4. Use every subset.** The same holds for any other subset of $k$ replies, because they too are $k$ independent samples. The expectation of a mean is the mean of the expectations, even when the subsets overlap. The mean score of all the subsets is therefore also unbiased, and it uses all the data.
 #
-# **5. Count the subsets.** The number of ways to choose $k$ of $n$ things is written $\binom{n}{k}$, and equals $\frac{n!}{k!\,(n - k)!}$. A subset scores 0 only if all its replies come from the $n - c$ wrong ones. There are $\binom{n - c}{k}$ such subsets. So the estimate is
+# **5. Count the subsets.** The number of ways to choose $k$ of $n$ things is written $\binom{n}{k}$, and equals $\frac{n!}{k!\,(n - k)!}$. A subset scores 0 only if all its replies come from the $n - c$ wrong ones. There are $\binom{n - c}{k}$ such subsets, so the estimate is
 #
 # $$\text{pass@}k \approx 1 - \binom{n - c}{k} \Big/ \binom{n}{k}.$$
 #
 # If fewer than $k$ replies are wrong, no subset scores 0, and the estimate is 1. Compute the estimate for each problem, and then average over the problems.
 #
 # **An example.** We sample the five replies A, B, C, D and E. Only A and B are right, so $n = 5$ and $c = 2$. There are $\binom{5}{2} = 10$ pairs. The $\binom{3}{2} = 3$ pairs CD, CE and DE contain no right reply.
-# So the estimate of pass@2 is 1 − 3/10 = 0.7. The biased formula gives 1 − 0.6² = 0.64.
+# The estimate of pass@2 is 1 − 3/10 = 0.7. The biased formula gives 1 − 0.6² = 0.64.
 #
 # **Exercise.** Write `pass_at_k` in [labs/v0_4/pass_at_k.py](../labs/v0_4/pass_at_k.py). The stub's `right` is our $c$, and `math.comb(n, k)` is $\binom{n}{k}$.
 
@@ -224,16 +224,6 @@ plt.show()
 # Yue et al. found a similar pattern in large models: RL raised pass@1, but for large $k$ the starting models had the higher pass@k. Researchers still disagree on whether long RL also builds new skills, and our model cannot answer that.
 #
 # A longer reply is not evidence of better reasoning by itself. GRPO's loss can also lengthen wrong replies, as [the lesson on its variants](v0_3_6_variants.ipynb) explains. And a right answer does not prove that the steps before it are right, since no verifier read them.
-#
-# ## In other frameworks
-#
-# | Framework | How you give it a verifier | Several parts |
-# |---|---|---|
-# | OpenRLHF 0.10.4 | `--reward.remote_url FILE.py`, where the file defines `reward_func(queries, prompts, labels)` | Add them yourself, and return each under `extra_logs` |
-# | TRL 1.20 | `GRPOTrainer(reward_funcs=[...])`. `trl.rewards` has `accuracy_reward` and `think_format_reward`. | `reward_weights` |
-# | verl 0.9 | `reward.custom_reward_function.path`, a file that defines `compute_score` | Add them yourself, and return a dict with the total as `score` |
-#
-# Our `reward` setting also [accepts a file in each of these forms](../docs/rewards.md). Set `eval.samples` and a positive `eval.temperature`, and our trainer reports pass@k.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.4, lesson 1b: reward hacking
+# # Lab v0.4, lesson 2: reward hacking
 #
 # In [the RLHF lesson](v0_3_2_rlhf.ipynb), a policy raised its reward by writing text that the reward model scored wrongly. That was reward hacking: the reward rises, while the result that we wanted gets worse.
 # A verifier is a fixed rule, so it may seem safe from this. But a rule is a program, and a program can accept replies that its author did not think of.
@@ -31,7 +31,7 @@ lesson = Lesson()
 #
 # ![Four kinds of reply: right or wrong, and accepted or rejected. The goal is the top row, the right replies. Training favours the left column, the accepted replies, which includes the false positives.](diagrams/verifier_errors.svg)
 #
-# The policy does not know our intention, and it does not plan to cheat. It samples several replies, and training makes those with a higher reward more likely. So we must ask which way of replying has the highest average reward.
+# The policy does not know our intention, and it does not plan to cheat. It samples several replies, and training makes those with a higher reward more likely. We must therefore ask which way of replying has the highest average reward.
 #
 # That reward often has other parts. Tokens cost time and money, so many runs add a **length penalty**, which subtracts a fixed amount for each token. We will see that it can turn a harmless error of the verifier into a harmful one.
 #
@@ -54,7 +54,7 @@ lesson = Lesson()
 #
 # $$J = q\, \bar R_{\text{chain}} + (1 - q)\, \bar R_{\text{guess}}, \qquad \frac{dJ}{d\theta} = q\, (1 - q)\, (\bar R_{\text{chain}} - \bar R_{\text{guess}}).$$
 #
-# The factor $q(1 - q)$ is positive. So the sign of the gap $\bar R_{\text{chain}} - \bar R_{\text{guess}}$ decides which strategy the policy learns. The size of the gap affects only the speed. (GRPO also divides by each group's standard deviation. That changes the weights of the groups, and we leave it out here.)
+# The factor $q(1 - q)$ is positive, so the sign of the gap $\bar R_{\text{chain}} - \bar R_{\text{guess}}$ decides which strategy the policy learns. The size of the gap affects only the speed. (GRPO also divides by each group's standard deviation. That changes the weights of the groups, and we leave it out here.)
 #
 # **3. Errors that treat both strategies alike.** Suppose that $f^-$ and $f^+$ are the same for both. Collect the terms with $p$ in step 1, which gives $\bar R = p\,(1 - f^- - f^+) + f^+ - c\,\ell$. The lone $f^+$ cancels in the gap:
 #
@@ -79,7 +79,7 @@ lesson = Lesson()
 # | sloppy | 0 | 1 | 0.333 + 0.6 = 0.933 | +0.067 |
 # | sloppy | 0.01 | 1 − 0.37 = 0.63 | 0.933 − 0.08 = 0.853 | −0.223 |
 #
-# The next cell trains the single weight $\theta$ under each row, with sampled groups of eight replies. The advantage is a reward minus its group's mean. A chain of thought has the log-probability $\log q$, whose derivative with respect to $\theta$ is $q(1 - q) / q = 1 - q$. For a guess it is $\log(1 - q)$, whose derivative is $-q$.
+# The next cell trains the single weight $\theta$ under each row, with sampled groups of eight replies. The advantage is a reward minus its group's mean. The derivative of a reply's log-probability is $1 - q$ for a chain of thought, and $-q$ for a guess.
 #
 # **Predict.** Put the four runs in order of their final accuracy. Which one will have the highest reward?
 
@@ -119,7 +119,7 @@ plt.show()
 # %% [markdown]
 # Both plots use the same colours. The lines are the means of 200 seeds, and each band on the right holds the middle 80% of them. The accuracies follow the order of the gaps. Only the run with a negative gap gets worse, and it ends near the accuracy of a guess.
 #
-# The reward rises in all four runs, at least a little, including the one whose accuracy falls. The two runs with the sloppy verifier have the highest rewards and the lowest accuracies. So a reward curve cannot tell you whether a verifier is being hacked.
+# The reward rises in all four runs, at least a little, including the one whose accuracy falls. The two runs with the sloppy verifier have the highest rewards and the lowest accuracies. A reward curve cannot tell you whether a verifier is being hacked.
 #
 # ## What breaks with a sloppy verifier
 #
@@ -177,7 +177,7 @@ for name, has_chain in ("chain", True), ("guess", False):
         )
 
 # %% [markdown]
-# A chain of thought is nearly always right, and a sampled guess about a quarter of the time. (The likeliest guess is right more often, which is why the last run's score before training was higher.) But the verifier accepts about 85% of the guesses, and a guess needs about 30 fewer tokens. So guessing has the higher average reward, about 0.8 against 0.6. The gap is negative, as in the last row of our example.
+# A chain of thought is nearly always right, and a sampled guess about a quarter of the time. (The likeliest guess is right more often, which is why the last run's score before training was higher.) But the verifier accepts about 85% of the guesses, and a guess needs about 30 fewer tokens. Guessing therefore has the higher average reward, about 0.8 against 0.6. The gap is negative, as in the last row of our example.
 #
 # ## Repairing the verifier
 #
@@ -216,20 +216,13 @@ plt.show()
 # ## Checking your own reward
 #
 # 1. Before training, score some replies that take little effort: an empty reply, a copy of the question, a constant answer, and a list of many answers. Each must get less than an honest attempt. Use the whole reward, with its penalties.
-# 2. Log a second measure that training never uses. Be suspicious when the reward rises and that measure does not.
+# 2. Log a second measure that training never uses, with the setting `eval.judge`. Be suspicious when the reward rises and that measure does not.
 # 3. Watch the length. A sudden change often means that the policy has changed its strategy.
 # 4. Read the replies with the highest rewards, early and late in the run.
 # 5. After a repair, train again from a copy of the model that was saved before the hack. The hacked policy may no longer sample the honest strategy, and RL cannot reinforce what is not sampled.
 #
 # **What this does not show.** We put the faults into this verifier on purpose, and our model has only two strategies. A large model has many more, so passing these checks does not prove that a reward is safe.
 # [The lesson on coding agents](v0_5_7_code.ipynb) and [the lesson on judges](v0_7_5_judges.ipynb) show other forms of reward hacking.
-#
-# ## In other frameworks
-#
-# No framework checks a verifier for you, so read the one that you use. For example, verl's verifier for GSM8K, a set of school mathematics problems, has a `strict` method, which requires the marker `####`, and a `flexible` one, which takes the last number in the reply.
-#
-# Each framework can log a measure without training on it. In OpenRLHF, return it under `extra_logs` from `reward_func`. In TRL, add it to `reward_funcs`, and give it 0 in `reward_weights`. In verl, return it beside `score` in a dict from `compute_score`.
-# Here, name a second reward function in the setting `eval.judge`, or [return a dict](../docs/rewards.md#Your-own-rule) from your reward function.
 #
 # ## Summary
 #
@@ -247,7 +240,7 @@ plt.show()
 #
 # <details><summary>2. At what penalty for a token does even the strict verifier teach guessing?</summary>
 #
-# A chain of thought gains 2/3 of a point and needs 29 more tokens. So guessing wins above 0.667 / 29 = 0.023. A penalty is part of the task: the policy gives up accuracy for length at exactly the rate that you set.
+# A chain of thought gains 2/3 of a point and needs 29 more tokens. Guessing wins above 0.023. A penalty is part of the task: the policy gives up accuracy for length at exactly the rate that you set.
 # </details>
 #
 # <details><summary>3. Why not accept a reply if any answer that it states is right?</summary>
@@ -266,4 +259,4 @@ plt.show()
 # - Skalse et al., *Defining and Characterizing Reward Hacking* (2022).
 # - Baker et al., *Monitoring Reasoning Models for Misbehavior and the Risks of Promoting Obfuscation* (2025), for hacks by coding agents.
 #
-# Next: [the architecture of OpenRLHF](v0_4_4_openrlhf.ipynb).
+# Next: [when not to use RL](v0_4_3_best_of_n.ipynb).

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.4, lesson 2: inside OpenRLHF
+# # Lab v0.4, lesson 4: inside OpenRLHF
 #
 # Our training loop is one process, with one copy of a small model. Useful agents have billions of parameters. Such a model needs a fast sampler, and its training state may not fit on one GPU. That state is the weights, their gradients, and the optimiser's state: the running means that Adam keeps for each weight.
 # [OpenRLHF](https://github.com/OpenRLHF/OpenRLHF) is an open-source framework that runs the algorithms of lab v0.3 at that size. You will need to read its source when a run fails, or when you want to change an algorithm.
@@ -42,7 +42,7 @@ lesson = Lesson()
 # | Needs gradients | no | yes |
 # | Most of the memory holds | the KV cache of the unfinished replies | gradients and the optimiser's state |
 #
-# No single program is best at both. So OpenRLHF uses vLLM to sample and DeepSpeed to train, and each has its own copy of the policy. Ray starts these programs and connects them. One more process, the **controller**, holds the loop and tells the others what to do.
+# No single program is best at both, so OpenRLHF uses vLLM to sample and DeepSpeed to train, and each has its own copy of the policy. Ray starts these programs and connects them. One more process, the **controller**, holds the loop and tells the others what to do.
 #
 # ![The controller sends prompts to the vLLM engines, and tokens and advantages to the DeepSpeed workers. The workers send new weights to the engines.](diagrams/openrlhf_processes.svg)
 #
@@ -61,13 +61,13 @@ lesson = Lesson()
 # print(ray.get(futures))                               # waits, then prints [3, 3]
 # ```
 #
-# `.remote(...)` starts a call and returns a future: an object that stands for the result until it is ready. `ray.get` waits for the result. So the two scorers work at the same time, although the calling code is an ordinary sequential program.
+# `.remote(...)` starts a call and returns a future: an object that stands for the result until it is ready. `ray.get` waits for the result. Until then the two scorers work at the same time, although the calling code is an ordinary sequential program.
 #
 # The word *actor* has two meanings in OpenRLHF. It is a Ray actor, and it is also the policy, as in actor and critic. The class `PolicyModelActor` is both.
 #
 # ### vLLM samples
 #
-# **vLLM** is an inference engine: a program that only generates text, and does so quickly. To compute one token, a GPU must read all the model's weights from its memory. Reading them once for 100 replies takes little longer than reading them for one. So the engine is fast when its batch is full. A run can start several engines, usually one on each GPU.
+# **vLLM** is an inference engine: a program that only generates text, and does so quickly. To compute one token, a GPU must read all the model's weights from its memory. Reading them once for 100 replies takes little longer than reading them for one. The engine is therefore fast when its batch is full. A run can start several engines, usually one on each GPU.
 #
 # Replies have different lengths. A simple sampler starts a batch, and waits for its longest reply before it starts the next batch. vLLM instead admits a waiting prompt as soon as any reply ends. This is **continuous batching**.
 #
@@ -125,7 +125,7 @@ plt.show()
 #
 # ### The two copies must agree
 #
-# An update changes DeepSpeed's copy of the policy, and not vLLM's. So each step ends with a **weight sync**, in which the workers send the new weights to the engines.
+# An update changes DeepSpeed's copy of the policy, and not vLLM's, so each step ends with a **weight sync**, in which the workers send the new weights to the engines.
 #
 # Sampling and training also wait for each other. If each had its own GPUs, some GPUs would always be idle. OpenRLHF has two solutions:
 #
@@ -157,7 +157,7 @@ plt.show()
 #
 # The reward function runs in the engine's Ray actor, as soon as its reply ends. The result of `execute` is one *sample*: a prompt with one reply. It is a dict, which holds the ids of the prompt and the reply as one list, under `observation_tokens`, and the `reward`.
 #
-# It must also say which tokens the model wrote. We use a mask for that. OpenRLHF uses `action_ranges`, a list of spans. A **span** is a pair (start, end), as in a Python slice: `start` is the first token, and `end` is one past the last.
+# It must also carry [the loss mask](v0_2_2_sft.ipynb). OpenRLHF uses `action_ranges`, a list of spans. A **span** is a pair (start, end), as in a Python slice: `start` is the first token, and `end` is one past the last.
 #
 # **Exercise.** Write `action_spans` in [labs/v0_4/action_spans.py](../labs/v0_4/action_spans.py). An error of one position would train the model on a token that it never wrote, or never teach it to stop.
 
@@ -182,7 +182,7 @@ show_tokens(chat, ids, actions)
 #
 # Back in `samples_generator.py`, `_process_response_into_experience` turns each dict into an `Experience`. That is a record of tensors, to which the later parts add fields. The ids become `sequences`, and the spans become `action_mask`.
 #
-# The function then drops the mask's first entry. This is [the shift between logits and tokens](v0_2_1_language_models.ipynb): nothing predicts the first token, so $T$ tokens have $T - 1$ log-probabilities. Your version is `written[:, 1:]`.
+# The function then drops the mask's first entry. This is [the shift between logits and tokens](v0_2_1_language_models.ipynb). Your version is `written[:, 1:]`.
 #
 # ### 3. Read the tokens again
 #
@@ -195,7 +195,7 @@ show_tokens(chat, ids, actions)
 # | critic, if any | `values` | $V$ | |
 # | reward model, if any | `rewards` | $R$ | `sequence_scores` |
 #
-# vLLM has already computed these tokens' log-probabilities. Why compute them again? The two programs round every sum to 16 bits, and they add in different orders. So their results differ slightly. PPO's ratio $\rho = \pi_\theta / \pi_{\text{old}}$ should be 1 before the first update. It is 1 only if the same program computes both parts.
+# vLLM has already computed these tokens' log-probabilities. Why compute them again? The two programs round every sum to 16 bits, and they add in different orders. Their results differ slightly. PPO's ratio $\rho = \pi_\theta / \pi_{\text{old}}$ should be 1 before the first update. It is 1 only if the same program computes both parts.
 #
 # ### 4. Compute advantages
 #
@@ -208,7 +208,7 @@ show_tokens(chat, ids, actions)
 # | Gives each token the sum of the rewards from there on, or applies GAE. | `get_cumulative_returns`, `get_advantages_and_returns` | `discounted_returns`, `token_gae` |
 # | Whitens over the whole step, for PPO and both kinds of REINFORCE++. | | `whiten_tokens` |
 #
-# So all six estimators use one function, and differ only in which of these operations they apply.
+# All six estimators use one function, and differ only in which of these operations they apply.
 #
 # ### 5. Update
 #
@@ -228,9 +228,7 @@ show_tokens(chat, ids, actions)
 # | the mask and $1/N$ | `aggregate_loss` | `loss_weights` |
 # | the critic's loss, in `trainer/ray/ppo_critic.py` | `ValueLoss` | `clipped_value_loss` |
 #
-# `aggregate_loss` has one factor that you did not need. Suppose that there are $D$ workers, and that the token losses on worker $d$ add up to $S_d$. We want $(S_1 + \dots + S_D) / N$. DeepSpeed averages the workers' gradients, which divides by $D$. So each worker uses the loss $D\, S_d / N$, and the average is
-#
-# $$\frac{1}{D} \sum_{d=1}^{D} \frac{D\, S_d}{N} = \frac{S_1 + \dots + S_D}{N}.$$
+# `aggregate_loss` has one factor that you did not need. DeepSpeed averages the gradients of its $D$ workers, which divides by $D$. To undo that, a worker whose token losses add up to $S_d$ uses the loss $D\, S_d / N$.
 #
 # The workers first add up their counts of actions, so that each knows $N$. OpenRLHF treats the micro-batches of one update in the same way.
 #
@@ -243,7 +241,7 @@ show_tokens(chat, ids, actions)
 #
 # One prompt of 3 tokens gets two replies. The first has 3 tokens and is right. The second has 1 token and is wrong. We use GRPO with no KL penalty, and two workers.
 #
-# The rewards 1 and 0 have the mean 0.5 and the sample deviation 0.707. So comparing them with their group gives ±0.5 / 0.707 = ±0.707.
+# The rewards 1 and 0 give the advantages ±0.707.
 #
 # | Part of the step | Sample 1 | Sample 2 |
 # |---|---|---|
@@ -255,7 +253,7 @@ show_tokens(chat, ids, actions)
 # | 5. Sum of the token losses, with $\rho = 1$ | −2.121 | +0.707 |
 # | 5. Its worker's loss, with $D = 2$ and $N = 4$ | −1.061 | +0.354 |
 #
-# The average of the two workers' losses is −0.354. One process would get the same: (−2.121 + 0.707) / 4 = −0.354. If each worker took the mean of its own tokens, they would get −0.707 and +0.707, with the average 0. Each token of the short reply would then count three times as much as a token of the long one.
+# The average of the two workers' losses is −0.354. One process would get the same. If each worker took the mean of its own tokens, they would get −0.707 and +0.707, with the average 0. Each token of the short reply would then count three times as much as a token of the long one.
 #
 # ## The same step, in a form that you can run
 #
@@ -344,19 +342,6 @@ plt.show()
 # Without the sync, nothing fails. The loss has a gradient and the actor changes, but the reward stays near 0.5, because every sample still comes from the starting model. The reward that you see says nothing about the model that the run will save.
 # PPO's clip does not help: both parts of its ratio come from the actor, so the ratio is still 1. Only `vllm_kl` shows the cause. This is one seed, and it is our imitation of OpenRLHF. [The next lesson](v0_4_5_openrlhf_rlvr.ipynb) shows a run of the real one.
 #
-# ## In other frameworks
-#
-# Most large frameworks have the same parts.
-#
-# | | OpenRLHF | verl | TRL |
-# |---|---|---|---|
-# | The loop | `PPOTrainer.fit` | `RayPPOTrainer.fit` | `GRPOTrainer.train`, in every worker |
-# | Processes | Ray, `RayActorGroup` | Ray, `RayWorkerGroup` | Accelerate, with no controller |
-# | Sampling | vLLM | vLLM or SGLang | transformers, or vLLM with `use_vllm=True` |
-# | Shards | DeepSpeed | FSDP or Megatron | DeepSpeed or FSDP |
-#
-# Accelerate is a library that starts one process for each GPU. SGLang is another inference engine, and Megatron is another training library. FSDP is PyTorch's own implementation of the idea of ZeRO stage 3. [Methods](../docs/methods.md#Differences-from-OpenRLHF) lists the few cases in which our arithmetic differs from OpenRLHF's.
-#
 # ## Summary
 #
 # - OpenRLHF keeps two copies of the policy. vLLM samples from one, and DeepSpeed trains the other. Ray lets one controller call both.
@@ -383,7 +368,7 @@ plt.show()
 #
 # <details><summary>4. vLLM and DeepSpeed hold the same weights. Is vllm_kl exactly 0 on a GPU?</summary>
 #
-# No. The two programs add in different orders, in 16 bits. So even in the hybrid engine, the policy that samples differs slightly from the policy that is trained. Asynchronous training makes the difference larger.
+# No. The two programs add in different orders, in 16 bits. Even in the hybrid engine, the policy that samples differs slightly from the policy that is trained. Asynchronous training makes the difference larger.
 # </details>
 #
 # ## Reading

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.4, lesson 3: RLVR on OpenRLHF
+# # Lab v0.4, lesson 5: RLVR on OpenRLHF
 #
 # A run on OpenRLHF is one command with about 55 flags. A wrong flag can change the algorithm with no warning, or exhaust the GPU's memory after you have rented the machine. Both can be found beforehand, by reading and by arithmetic.
 #
@@ -53,7 +53,7 @@ flags = script_flags(folder)
 #
 # The file must define `reward_func(queries, prompts, labels)`. Each argument is a list, which holds one sample. The function returns a dict whose `"rewards"` is a float tensor.
 #
-# A *query* is not the question. It is the whole text: the prompt, the reply and the control tokens. So a function that searches the query for the answer may find it in the prompt. Ours cuts the reply out first. We call it as OpenRLHF would, in an export for the tiny model, whose tokenizer we have.
+# A *query* is not the question. It is the whole text: the prompt, the reply and the control tokens. A function that searches the query for the answer may therefore find it in the prompt. Ours cuts the reply out first. We call it as OpenRLHF would, in an export for the tiny model, whose tokenizer we have.
 
 # %%
 tiny = export("rlvr", {"model": "tiny"}, out=lesson.new_path("export"))
@@ -126,7 +126,7 @@ except UserError as error:
 #
 # $$\text{updates in a step} = E\,\frac{Pn}{B}, \qquad \text{backward passes in an update} = \frac{B}{Db}, \qquad \text{steps} = K \left\lfloor \frac{M}{P} \right\rfloor.$$
 #
-# In the picture, with one epoch, that gives 4 × 8 / 16 = 2 updates, and 16 / (2 × 4) = 2 backward passes. The exercise calls that second number `accumulation`. (The picture is simplified: each worker shuffles its samples before it cuts them up.)
+# In the picture, with one epoch, that gives 2 updates, each of 2 backward passes. The exercise calls that second number `accumulation`. (The picture is simplified: each worker shuffles its samples before it cuts them up.)
 #
 # $P$, $n$, $B$ and $E$ change what is learned. For example, with one update in a step, the ratio $\rho$ is always 1 and the clip does nothing. $b$ changes only the speed and the memory, so lower it first when memory runs out.
 #
@@ -172,7 +172,7 @@ for label, changes in {
 # ![During sampling, a GPU holds the engine's weights and its KV cache. During training, it holds gradients, optimiser state and logits. The trainer's weights and the reference model are always there.](diagrams/openrlhf_phases.svg)
 #
 # **1. The training state.** `ds.param_dtype bf16` selects bfloat16, a number format of 2 bytes with only two or three significant digits. That is enough to compute a gradient. It is not enough to add an update of 0.000001 to a weight of 0.01: the sum would round back to 0.01.
-# So **mixed precision** training computes in 16 bits, and lets Adam update a second copy of the weights in float32. Each parameter needs:
+# **Mixed precision** training computes in 16 bits, and lets Adam update a second copy of the weights in float32. Each parameter needs:
 #
 # | | Bytes | Cut into shards by |
 # |---|---|---|
@@ -180,7 +180,7 @@ for label, changes in {
 # | its gradient | 2 | stages 2 and 3 |
 # | the weight that is computed with | 2 | stage 3 |
 #
-# So each of $D$ GPUs holds $16\Psi$ bytes at stage 0 (no shards), $4\Psi + 12\Psi/D$ at stage 1, $2\Psi + 14\Psi/D$ at stage 2, and $16\Psi/D$ at stage 3. With **Adam offload**, the 12 bytes are in the machine's main memory, which makes updates slower.
+# Each of $D$ GPUs holds $16\Psi$ bytes at stage 0 (no shards), $4\Psi + 12\Psi/D$ at stage 1, $2\Psi + 14\Psi/D$ at stage 2, and $16\Psi/D$ at stage 3. With **Adam offload**, the 12 bytes are in the machine's main memory, which makes updates slower.
 #
 # **Exercise.** Write `training_bytes` in [labs/v0_4/training_bytes.py](../labs/v0_4/training_bytes.py).
 
@@ -228,7 +228,7 @@ for tokens in 1, flags["data.max_len"]:
     print(f"{tokens:5} tokens of Qwen3-4B: {kv_cache_bytes(tokens, 36, 8, 128):13,} bytes of cache")
 
 # %% [markdown]
-# **5. The whole budget.** A sleeping engine moves its weights to main memory and discards its cache. A sleeping trainer moves out its gradients and optimiser state, but its weights stay. So with both sleep flags,
+# **5. The whole budget.** A sleeping engine moves its weights to main memory and discards its cache. A sleeping trainer moves out its gradients and optimiser state, but its weights stay. With both sleep flags,
 #
 # $$\text{training} = \text{state} + \text{reference} + 8\,b\,T\,v, \qquad \text{sampling} = uC + \text{reference} + \text{trainer's weights}.$$
 #
@@ -253,7 +253,7 @@ for tokens in 1, flags["data.max_len"]:
 # | engine | 0.5 × 80 billion | 40 |
 # | *sampling* | the engine, the reference, and 8.04 GB of the trainer's weights | 56.08 |
 #
-# Both phases fit. The engine has 40 − 8.04 = 31.96 GB for its cache, and a sequence needs 0.604 GB. So it writes 52 full-length sequences at once, of the 256 in a step.
+# Both phases fit. The engine has 31.96 GB left for its cache, and a sequence needs 0.604 GB, so it writes 52 full-length sequences at once, of the 256 in a step.
 #
 # **Exercise.** Write `gpu_budget` in [labs/v0_4/gpu_budget.py](../labs/v0_4/gpu_budget.py). It also covers runs without the sleep flags, in which the idle program keeps all its memory.
 
@@ -352,22 +352,6 @@ for axes, metric in zip(panels(2), ("reward", "length"), strict=True):
 # The two systems draw different random samples, and learn the same thing at about the same pace. This is one seed, and [the results](../docs/results.md#OpenRLHF-on-a-CPU) have the measured figures. A run on a CPU cannot test what needs a GPU: sleep mode, ZeRO across GPUs, and 16-bit arithmetic.
 # On a GPU, [install OpenRLHF](../docs/openrlhf.md#On-a-GPU) and start `run.sh`. A flag that you add after it replaces the script's own.
 #
-# ## In other frameworks
-#
-# In verl, the names that start with `actor.` or `rollout.` are under `actor_rollout_ref`.
-#
-# | OpenRLHF | verl | TRL's `GRPOConfig` |
-# |---|---|---|
-# | `rollout.batch_size` | `data.train_batch_size` | `generation_batch_size`, in samples |
-# | `rollout.n_samples_per_prompt` | `rollout.n` | `num_generations` |
-# | `train.batch_size` | `actor.ppo_mini_batch_size`, in prompts | set through `gradient_accumulation_steps` |
-# | `train.micro_batch_size` | `actor.ppo_micro_batch_size_per_gpu` | `per_device_train_batch_size` |
-# | `train.max_epochs` | `actor.ppo_epochs` | `num_iterations` |
-# | `vllm.gpu_memory_utilization` | `rollout.gpu_memory_utilization` | `vllm_gpu_memory_utilization` |
-# | `vllm.enable_sleep` | `rollout.free_cache_engine` | `vllm_enable_sleep_mode` |
-#
-# Check the unit whenever you copy a number. A "train batch size" is the samples of an update in OpenRLHF, and the prompts of a step in verl.
-#
 # ## Summary
 #
 # - A reward file and the estimator `group_norm` make a run RLVR with GRPO. OpenRLHF's defaults are PPO with a KL penalty.
@@ -379,12 +363,12 @@ for axes, metric in zip(panels(2), ("reward", "length"), strict=True):
 #
 # <details><summary>1. Redo the example for two GPUs of 80 GB, with no Adam offload. Do both phases fit?</summary>
 #
-# The state is 16 × 4.02 / 2 = 32.16 GB, and the reference is 4.02 GB. The logits are still 9.96 GB, so training needs 46.14 GB. Sampling needs 40 + 4.02 + 4.02 = 48.04 GB. Both fit, and each of the two engines holds 52 sequences.
+# The state is 32.16 GB, and the reference is 4.02 GB. The logits are still 9.96 GB, so training needs 46.14 GB. Sampling needs 48.04 GB. Both fit, and each of the two engines holds 52 sequences.
 # </details>
 #
 # <details><summary>2. A step has 64 prompts with 8 samples each. An update has 128 samples, and there are 2 epochs, 4 GPUs and micro-batches of 4. How many updates does a step make, and how many backward passes does an update take?</summary>
 #
-# The step has 512 samples, so it makes 2 × 512 / 128 = 8 updates. Each takes 128 / (4 × 4) = 8 backward passes on every GPU.
+# The step has 512 samples, so it makes 8 updates. Each takes 8 backward passes on every GPU.
 # </details>
 #
 # <details><summary>3. Which needs more memory, PPO or GRPO, and by how much?</summary>

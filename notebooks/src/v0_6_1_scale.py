@@ -3,7 +3,7 @@
 #
 # So far, one process has sampled, then trained, then sampled again. Every episode came from exactly the weights that it then updated. For an agent, this is slow. An episode may wait minutes for its tools, and the machines that train have nothing to do meanwhile.
 #
-# So a large run samples on other machines, with another program, while the last update is still in progress. Its episodes then come from a policy that differs from the one being trained.
+# A large run therefore samples on other machines, with another program, while the last update is still in progress. Its episodes then come from a policy that differs from the one being trained.
 #
 # **What goes wrong when the sampler is behind the trainer, and how do we correct it?** You need [importance sampling](v0_1_7_trust_regions.ipynb) and [GRPO](v0_3_5_grpo.ipynb). You need neither Ray nor vLLM. Allow about an hour and a half.
 
@@ -28,8 +28,7 @@ lesson = Lesson()
 #
 # Two savings need no more machines, and do not change what is learned. Use them first.
 #
-# **1. Keep the keys and values.** To choose a token, each layer of the model reads two vectors for every earlier token, called its key and its value. They never change, because a token sees only what is before it. So we store them in the KV cache, which you met in [the sampler that you built](v0_2_4_build.ipynb).
-# A reply of $T$ tokens then costs the work of $T$ positions. Without the cache it costs $1 + 2 + \dots + T$, which is about $T^2/2$. Between an agent's turns we keep the cache too, and read only the tool's result. The cache is valid until the weights change.
+# **1. Keep the keys and values.** With [the KV cache](v0_2_4_build.ipynb), a reply of $T$ tokens costs the work of $T$ positions, and not about $T^2/2$. Between an agent's turns we keep the cache too, and read only the tool's result. The cache is valid until the weights change.
 
 # %%
 policy = load_policy("tiny", "cpu")
@@ -100,19 +99,17 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # $$f(a) = \min\big(\rho A,\ \text{clip}(\rho, 1 - \epsilon, 1 + \epsilon)\, A\big), \qquad \rho = \frac{\pi_\theta(a \mid s)}{\pi_{\text{old}}(a \mid s)}.$$
 #
-# $A$ is the token's advantage, and $\epsilon$ is the clip range. PPO maximises the mean of $f$ over tokens that $\pi_{\text{old}}$ samples. Our tokens come from $\mu$, so their plain mean estimates something else.
+# PPO maximises the mean of $f$ over tokens that $\pi_{\text{old}}$ samples. Our tokens come from $\mu$, so their plain mean estimates something else.
 #
-# **2. Weigh each sample.** Recall [importance sampling](v0_1_7_trust_regions.ipynb). Write the mean that we want as a sum over all tokens, and multiply and divide by $\mu$:
+# **2. Weigh each sample.** By [importance sampling](v0_1_7_trust_regions.ipynb), the sampler's tokens give the right mean if we multiply each by its importance weight $w$:
 #
-# $$\sum_a \pi_{\text{old}}(a \mid s)\, f(a) = \sum_a \mu(a \mid s)\, \frac{\pi_{\text{old}}(a \mid s)}{\mu(a \mid s)}\, f(a) = \mathbb{E}_{a \sim \mu}\big[w\, f(a)\big], \qquad w = \frac{\pi_{\text{old}}(a \mid s)}{\mu(a \mid s)}.$$
-#
-# So the sampler's tokens give the right mean, if we multiply each by its importance weight $w$. In code we subtract the two log-probabilities, and take the exponential.
+# $$\mathbb{E}_{a \sim \pi_{\text{old}}}\big[f(a)\big] = \mathbb{E}_{a \sim \mu}\big[w\, f(a)\big], \qquad w = \frac{\pi_{\text{old}}(a \mid s)}{\mu(a \mid s)}.$$
 #
 # Do not confuse $w$ with $\rho$. The ratio $\rho$ measures how far this step has moved the policy, and it carries the gradient. The weight $w$ measures how far the sampler was from the trainer before the step. It contains no $\theta$, so it is a constant.
 #
-# **3. Use one weight for each token.** Step 2 corrects the choice of one token. But $\mu$ also chose the earlier tokens, which made the state, and the later ones, which decided the reward. An exact correction multiplies the weights of all the reply's tokens. That product varies far too much, as [the next lesson](v0_6_2_gspo.ipynb) shows. So each token gets only its own weight, and we accept some bias.
+# **3. Use one weight for each token.** Step 2 corrects the choice of one token. But $\mu$ also chose the earlier tokens, which made the state, and the later ones, which decided the reward. An exact correction multiplies the weights of all the reply's tokens. That product varies far too much, as [the next lesson](v0_6_2_gspo.ipynb) shows. Each token therefore gets only its own weight, and we accept some bias.
 #
-# **4. Limit the weight.** Even one token's weight can be huge. If $\mu$ gave a token 0.0001 and the trainer gives it 0.1, then $w = 1000$, and that token outweighs hundreds of others. So we choose two bounds, $w_{\text{low}}$ and $w_{\text{high}}$. Ours are 0.5 and 5 by default, as in OpenRLHF. There are two common rules for a weight outside them.
+# **4. Limit the weight.** Even one token's weight can be huge. If $\mu$ gave a token 0.0001 and the trainer gives it 0.1, then $w = 1000$, and that token outweighs hundreds of others. We therefore choose two bounds, $w_{\text{low}}$ and $w_{\text{high}}$. Ours are 0.5 and 5 by default, as in OpenRLHF. There are two common rules for a weight outside them.
 #
 # **Truncated importance sampling (TIS)** truncates the weight, and not the episode. It replaces the weight with the nearer bound:
 #
@@ -132,13 +129,13 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # ## An example
 #
-# A reply is one token, which is either good or bad. The sampler is old, and writes each half of the time. So the mean reward is 0.5, and the advantages are +0.5 and −0.5. The trainer has already learned: it gives the bad token the probability $q = 0.01$.
+# A reply is one token, which is either good or bad. The sampler is old, and writes each half of the time, so the mean reward is 0.5, and the advantages are +0.5 and −0.5. The trainer has already learned: it gives the bad token the probability $q = 0.01$.
 #
 # We ask how strongly the update lowers the bad token's logit $z$. By the derivative of the softmax, from [the lesson on policy gradients](v0_1_4_policy_gradients.ipynb), the slope of $\log \pi_\theta(\text{bad})$ with respect to $z$ is $1 - q = 0.99$. The slope of $\log \pi_\theta(\text{good})$ is $-q = -0.01$.
 # In a step's first update $\rho = 1$, so a token's gradient is its advantage times that slope:
 #
-# - The bad token gives $-0.5 \times 0.99 = -0.495$. Its weight is $w = 0.01 / 0.5 = 0.02$.
-# - The good token gives $0.5 \times (-0.01) = -0.005$. Its weight is $w = 0.99 / 0.5 = 1.98$.
+# - The bad token gives −0.495, and has $w = 0.02$.
+# - The good token gives −0.005, and has $w = 1.98$.
 #
 # Now multiply each token's gradient by how often that token is sampled, and by its weight. Then add the two results.
 #
@@ -158,7 +155,7 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 lesson.check("tis_weights")
 
 # %% [markdown]
-# **Exercise.** Write `icepop_weights` in [labs/v0_6/icepop_weights.py](../labs/v0_6/icepop_weights.py). A weight may overflow to infinity, and infinity times 0 is not a number. So select the values with `torch.where`, and do not multiply by a mask.
+# **Exercise.** Write `icepop_weights` in [labs/v0_6/icepop_weights.py](../labs/v0_6/icepop_weights.py). A weight may overflow to infinity, and infinity times 0 is not a number. Select the values with `torch.where`, and do not multiply by a mask.
 
 # %%
 lesson.check("icepop_weights")
@@ -230,22 +227,11 @@ axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 # %% [markdown]
-# IcePop recovers nearly everything: its curve is like the fresh one, about 12 steps later. TIS with the lower bound fails as the uncorrected run did. Without the lower bound, TIS recovers too. So the important part of a correction here is that a token which the trainer no longer writes gets a weight near 0. For this reason, the library's default for stale samples is TIS from 0.
+# IcePop recovers nearly everything: its curve is like the fresh one, about 12 steps later. TIS with the lower bound fails as the uncorrected run did. Without the lower bound, TIS recovers too. The important part of a correction here is that a token which the trainer no longer writes gets a weight near 0. For this reason, the library's default for stale samples is TIS from 0.
 #
 # The default TIS is meant for a small mismatch, such as rounding, where nearly every $w$ is within the bounds.
 #
 # **What this does not show.** This is one seed, with a tiny model and an extreme staleness. [The results](../docs/results.md#Scaling-out) have three seeds. The runs also show no gain in speed, because their sampler has no hardware of its own.
-#
-# ## In other frameworks
-#
-# | Where | Asynchronous training | Correction |
-# |---|---|---|
-# | Here | `rollout.staleness` | `algo.correction` is `tis` or `icepop`. The bounds are `algo.correction_low` and `algo.correction_high`. |
-# | OpenRLHF | `--train.async_enable`, with `--train.async_queue_size` | `--algo.advantage.is_correction_enable`, with `--algo.advantage.is_correction_type` and `--algo.advantage.is_correction_threshold 0.5 5` |
-# | TRL | `AsyncGRPOTrainer`, with `max_staleness` | In `GRPOConfig`, `vllm_importance_sampling_mode` is `"token_truncate"` for TIS, or `"token_mask"` for IcePop's rule. The bounds are `vllm_importance_sampling_clip_min` and `vllm_importance_sampling_clip_max`. |
-# | verl | the experimental `fully_async_policy`, with `async_training.staleness_threshold` | `algorithm.rollout_correction.rollout_is=token`. Its `rollout_is_threshold` is one number for TIS, or two as in `"0.5_5.0"` for IcePop. |
-#
-# The defaults differ. OpenRLHF's TIS has the lower bound 0.5. TRL's `GRPOConfig` has no lower bound unless you set one, and verl's TIS has only an upper bound.
 #
 # ## Summary
 #
@@ -258,7 +244,7 @@ plt.show()
 #
 # <details><summary>1. Redo the example with q = 0.1. What are the fresh gradient, the stale one, and those of TIS and IcePop?</summary>
 #
-# The tokens give −0.45 and −0.05, and their weights are 0.2 and 1.8. The fresh gradient is 0.1 × (−0.45) + 0.9 × (−0.05) = −0.09. The stale one is still −0.25. TIS gives 0.25 × (−0.45) + 0.9 × (−0.05) = −0.1575. IcePop keeps only the second term, −0.045.
+# The tokens give −0.45 and −0.05, and their weights are 0.2 and 1.8. The fresh gradient is −0.09, and the stale one is still −0.25. TIS gives −0.1575. IcePop keeps only the good token, and gives −0.045.
 # </details>
 #
 # <details><summary>2. Sampler and trainer hold the same weights, yet <code>sampler_gap</code> is 0.01. Why?</summary>

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, lesson 1b: one ratio for a whole reply (GSPO)
+# # Lab v0.6, lesson 2: one ratio for a whole reply (GSPO)
 #
 # A verifier gives one reward to a whole reply, and GRPO gives one advantage to all its tokens. But GRPO computes a separate probability ratio for each token, and clips each token separately. An agent's episode may have thousands of tokens. A few of them can get extreme ratios even when the episode as a whole has hardly changed its probability.
 #
@@ -31,7 +31,7 @@ lesson = Lesson()
 #
 # $$\rho_t = \frac{\pi_\theta(y_t \mid x, y_{<t})}{\pi_{\text{old}}(y_t \mid x, y_{<t})}.$$
 #
-# **1. The exact ratio of a reply.** Recall [importance sampling](v0_1_7_trust_regions.ipynb): a sample from $\pi_{\text{old}}$ can stand for a sample from $\pi_\theta$, if we multiply it by the ratio of its two probabilities. Here the thing that earns the reward is the whole reply. Its probability is the product of its tokens' probabilities, so its ratio is a product too:
+# **1. The exact ratio of a reply.** The whole reply earns the reward, and [its importance weight](v0_1_7_trust_regions.ipynb) is a product:
 #
 # $$\frac{\pi_\theta(y \mid x)}{\pi_{\text{old}}(y \mid x)} = \rho_1\, \rho_2 \cdots \rho_T.$$
 #
@@ -47,7 +47,7 @@ lesson = Lesson()
 #
 # $$\log \bar\rho = \frac{1}{T} \sum_{t=1}^{T} \big(\log \pi_\theta(y_t \mid x, y_{<t}) - \log \pi_{\text{old}}(y_t \mid x, y_{<t})\big).$$
 #
-# Only the tokens that the model wrote count, in the sum and in $T$. The prompt, the padding and the tools' results do not. The exercises call the written tokens *actions*.
+# Only the tokens in [the loss mask](v0_2_2_sft.ipynb) count, in the sum and in $T$. The exercises call them *actions*.
 #
 # **5. The whole objective.** Sample a group of $n$ replies $y_1, \dots, y_n$ from $\pi_{\text{old}}$. From here on, $y_i$ is reply $i$, and $y_{i,t}$ is its token $t$. It has $T_i$ tokens and the reward $R_i$. GSPO maximises
 #
@@ -59,7 +59,7 @@ lesson = Lesson()
 #
 # The expectation is over prompts and their groups, and we estimate it with the mean over a minibatch. The loss is $L = -J$. The advantage is GRPO's, and $\epsilon_{\text{low}}$ and $\epsilon_{\text{high}}$ are the clip ranges below and above 1. We leave out the KL penalty, as the paper does.
 #
-# As in PPO, a reply is clipped when it has already moved far enough in the direction of its advantage. That means $\bar\rho_i > 1 + \epsilon_{\text{high}}$ if $A_i$ is positive, or $\bar\rho_i < 1 - \epsilon_{\text{low}}$ if $A_i$ is negative. A clipped reply gives no gradient.
+# [As in PPO](v0_1_8_ppo.ipynb), a reply is clipped, and gives no gradient, once it has moved far enough in the direction of its advantage.
 #
 # **6. The gradient.** Take one reply that is not clipped, so that its term is $\bar\rho A$. The log-derivative trick gives $\nabla \bar\rho = \bar\rho\, \nabla \log \bar\rho$. In step 4's formula only $\pi_\theta$ depends on $\theta$. So
 #
@@ -69,13 +69,13 @@ lesson = Lesson()
 #
 # $$\text{GRPO:} \qquad \nabla\Big(\frac{1}{T} \sum_t \rho_t A\Big) = \frac{A}{T} \sum_t \rho_t\ \nabla \log \pi_\theta(y_t \mid x, y_{<t}).$$
 #
-# The two differ in one factor. GRPO weighs each token by its own ratio, and GSPO weighs all of them by the same one. In a step's first update every ratio is 1. So with one update in a step, the two methods have the same gradient, provided that GRPO averages within each reply as it does here.
+# The two differ in one factor. GRPO weighs each token by its own ratio, and GSPO weighs all of them by the same one. In a step's first update every ratio is 1. With one update in a step, the two methods have the same gradient, provided that GRPO averages within each reply as it does here.
 #
 # ## An example
 #
 # Take two of the replies in a minibatch. We clip GRPO's ratios at 0.2, and GSPO's at 0.05. The reason for a narrower range comes below.
 #
-# Reply 1 has the advantage +1, and the ratios 2, 0.5 and 1. Their product is 1, so $\bar\rho = 1$. Reply 2 has the advantage −1, and the ratios 0.9 and 0.9, so $\bar\rho = \sqrt{0.81} = 0.9$.
+# Reply 1 has the advantage +1, and the ratios 2, 0.5 and 1, so $\bar\rho = 1$. Reply 2 has the advantage −1, and the ratios 0.9 and 0.9, so $\bar\rho = \sqrt{0.81} = 0.9$.
 # The table gives the number that multiplies each token's $\nabla \log \pi_\theta$ in step 6.
 #
 # | Reply | $\rho_t$ | GRPO: $A \rho_t / T$ | GSPO: $A \bar\rho / T$ |
@@ -86,7 +86,7 @@ lesson = Lesson()
 # | 2 | 0.9 | −0.45 | 0, clipped since 0.9 < 0.95 |
 # | 2 | 0.9 | −0.45 | 0, clipped |
 #
-# Reply 1 is exactly as likely as before, so GSPO goes on raising all of it. GRPO treats its three tokens in three ways. Reply 2 has already become less likely as a whole, so GSPO stops lowering it. Its term is $\min(-0.9, -0.95) = -0.95$, so GSPO's objective for the two replies is $J = (1 \times 1 + 0.95 \times (-1)) / 2 = 0.025$.
+# Reply 1 is exactly as likely as before, so GSPO goes on raising all of it. GRPO treats its three tokens in three ways. Reply 2 has already become less likely as a whole, so GSPO stops lowering it. Its term is −0.95, so GSPO's objective for the two replies is $J = 0.025$.
 #
 # **Exercise.** Write `sequence_log_ratios` in [labs/v0_6/sequence_log_ratios.py](../labs/v0_6/sequence_log_ratios.py), which is step 4. Divide each row by its own number of written tokens, and not by the padded width.
 
@@ -113,7 +113,7 @@ for name, of_replies in {"GRPO": grpo, "GSPO": gspo}.items():
 # %% [markdown]
 # ## How far the ratios spread
 #
-# Real changes do not all go one way. In this simulation, each token's log-ratio is an independent random number with the standard deviation 0.1. We give it the mean −0.005, which makes the mean ratio 1. Real ratios have that mean too: over the tokens $a$ that $\pi_{\text{old}}$ samples, it is $\sum_a \pi_{\text{old}}(a)\, \pi_\theta(a) / \pi_{\text{old}}(a) = \sum_a \pi_\theta(a) = 1$.
+# Real changes do not all go one way. In this simulation, each token's log-ratio is an independent random number with the standard deviation 0.1. We give it the mean −0.005, which makes the mean ratio 1. Real ratios have that mean too, over the tokens that $\pi_{\text{old}}$ samples.
 #
 # **Predict.** As replies get longer, do the changes cancel in the product? Do they cancel in the geometric mean?
 
@@ -138,7 +138,7 @@ plt.show()
 #
 # The geometric mean divides that sum by $T$, which leaves the standard deviation $0.1 / \sqrt{T}$. Its spread gets *narrower* with length, around $e^{-0.005} = 0.995$. At 1,000 tokens, 90% of the replies are within about 1% of 1.
 #
-# So PPO's clip range of 0.2 would almost never clip a long reply. For such replies GSPO needs a far smaller range. Its paper uses $\epsilon_{\text{low}} = 0.0003$ and $\epsilon_{\text{high}} = 0.0004$.
+# PPO's clip range of 0.2 would therefore almost never clip a long reply. For such replies GSPO needs a far smaller range. Its paper uses $\epsilon_{\text{low}} = 0.0003$ and $\epsilon_{\text{high}} = 0.0004$.
 #
 # ## What breaks: a clip range of the wrong size
 #
@@ -173,9 +173,9 @@ for label, (run,) in runs.items():
 # %% [markdown]
 # With the range 0.2, both methods leave nearly all tokens inside it, and both learn quickly. In this run GSPO has a few more outside than GRPO, nearly all in the first steps. Our replies are short, so their geometric mean can still move far. And when one reply leaves the range, all its tokens count.
 #
-# With the paper's range, the share is close to 75% in every step. That is about the largest possible share, because every ratio is 1 in the first of the four updates. So a single update moves almost every reply out of the range. From then on, the replies that moved in the direction of their advantage give no gradient. This run learns most slowly, as its held-out accuracy shows.
+# With the paper's range, the share is close to 75% in every step. That is about the largest possible share, because every ratio is 1 in the first of the four updates. A single update moves almost every reply out of the range. From then on, the replies that moved in the direction of their advantage give no gradient. This run learns most slowly, as its held-out accuracy shows.
 #
-# So do not copy a clip range from a paper. The right size depends on the length of the replies, and on how far one update moves the policy. Choose it on your own run, and look at both `clipped` and the reward.
+# Do not copy a clip range from a paper. The right size depends on the length of the replies, and on how far one update moves the policy. Choose it on your own run, and look at both `clipped` and the reward.
 #
 # **What this does not show.** This is one seed, with replies of at most 56 tokens, and 100 questions for each held-out score. It does not rank the methods. GSPO's authors report its benefit with long replies and a **mixture of experts**. That is a model which sends each token through only a few of its many sub-networks. After an update, a token may go through other sub-networks, and its ratio then jumps. The mean over a reply is much steadier. Our model is not of that kind. In the authors' runs, GSPO clipped about a hundred times as many tokens as GRPO, and still learned faster.
 #
@@ -187,7 +187,7 @@ for label, (run,) in runs.items():
 #
 # The mean only decides whether the reply is kept. In a kept reply, each token has its own weight, with no clip. This is separate from GSPO, which changes $\rho$ and not $w$.
 #
-# Take the bounds 0.5 and 5. The weights 0.01, 1 and 1 have $\bar w = 0.01^{1/3} = 0.215$, so that reply is dropped. The weights 0.1, 1 and 8 have $\bar w = 0.8^{1/3} = 0.928$, so that reply is kept, with its weight of 8.
+# Take the bounds 0.5 and 5. The weights 0.01, 1 and 1 have $\bar w = 0.215$, so that reply is dropped. The weights 0.1, 1 and 8 have $\bar w = 0.928$, so that reply is kept, with its weight of 8.
 #
 # **Exercise.** Write `sequence_masked_weights` in [labs/v0_6/sequence_masked_weights.py](../labs/v0_6/sequence_masked_weights.py). Your `sequence_log_ratios` gives $\log \bar w$. The rule's name in the settings is `seq-mask-tis`, although it does not clip as TIS does.
 
@@ -217,19 +217,6 @@ plt.show()
 # %% [markdown]
 # It does, and the run learns. Such a token gets 0 if its reply is dropped, and its own small weight if the reply is kept. The right plot shows that up to about 40% of the tokens were dropped. But a kept reply may also hold a very large weight, which nothing limits. This is one seed, and [the results](../docs/results.md#Scaling-out) show how much the outcome varies over three.
 #
-# ## In other frameworks
-#
-# | Where | GSPO | Its clip ranges |
-# |---|---|---|
-# | Here | `algo.ratio=sequence`, with `algo.reduction=sequence_mean` so that every reply counts equally | `algo.clip_low`, `algo.clip_high` |
-# | OpenRLHF | `--actor.policy_loss_type gspo` | `--actor.eps_clip_low_high` |
-# | TRL | `importance_sampling_level="sequence"`, with `loss_type="grpo"` | `epsilon`, `epsilon_high` |
-# | verl | Under `actor_rollout_ref.actor`: `policy_loss.loss_mode=gspo`, with `loss_agg_mode=seq-mean-token-mean` | `clip_ratio_low`, `clip_ratio_high` |
-#
-# In each of them you must set the narrow range yourself. If OpenRLHF's off-policy correction is on, its GSPO puts $\mu$ in the place of $\pi_{\text{old}}$, and applies no weight $w$.
-#
-# Sequence masking is `algo.correction=seq-mask-tis` here, and `--algo.advantage.is_correction_type seq-mask-tis` in OpenRLHF. TRL's `vllm_importance_sampling_mode="sequence_mask"` is a different rule, which uses the product of the weights.
-#
 # ## Summary
 #
 # - A reply's exact importance ratio is the product of its tokens' ratios. Its spread grows with the length.
@@ -242,7 +229,7 @@ plt.show()
 #
 # <details><summary>1. Redo the example with reply 1's ratios 1.1, 1.1 and 1.1. What does each method do with that reply?</summary>
 #
-# No token is above 1.2, so GRPO gives each the factor 1.1 / 3 = 0.367. The sequence ratio is 1.1, which is above 1.05, and the advantage is positive. So GSPO clips the reply, and all three factors are 0.
+# No token is above 1.2, so GRPO gives each the factor 0.367. The sequence ratio is 1.1, which is above 1.05, and the advantage is positive. GSPO clips the reply, and all three factors are 0.
 # </details>
 #
 # <details><summary>2. Why not take the ordinary mean of the ratios?</summary>

@@ -1,9 +1,9 @@
 # %% [markdown]
-# # Lab v0.6, lesson 1c: replies that are too long
+# # Lab v0.6, lesson 3: replies that are too long
 #
-# A batch is ready only when its longest reply is finished, and every token takes memory. So every run has a limit on the length of a reply. A reply that reaches the limit is truncated: the sampler stops it, usually before it has stated an answer.
+# A batch is ready only when its longest reply is finished, and every token takes memory. Every run therefore has a limit on the length of a reply. A reply that reaches the limit is truncated: the sampler stops it, usually before it has stated an answer.
 #
-# A reply's *working* is its chain of thought: the steps that it writes before the answer. RL on reasoning tasks often makes replies longer, because more working gives more right answers. A coding agent may also keep repeating itself. So a long run is likely to meet the limit, and we must decide what such a reply earns.
+# A reply's *working* is its chain of thought. RL on reasoning tasks often makes replies longer, because more working gives more right answers. A coding agent may also keep repeating itself. A long run is likely to meet the limit, and we must decide what such a reply earns.
 #
 # **How should the reward treat a reply that is near the limit, or reaches it?** You need [GRPO](v0_3_5_grpo.ipynb) and [verifiers](v0_4_1_rlvr.ipynb). Allow about an hour.
 
@@ -38,7 +38,7 @@ lesson = Lesson()
 #
 # $$P(T) = -\frac{T - (M - B)}{B} = \frac{M - B - T}{B}.$$
 #
-# At $T = M - B$ this is 0, and at $T = M$ it is −1. Each token in the buffer costs $1/B$.
+# Each token in the buffer costs $1/B$.
 #
 # **3. Outside the buffer.** For a shorter reply, the line would be positive, and would reward the model for saying little. We do not want that, so we keep the penalty at 0. Beyond the limit we keep it at −1. That case arises when $M$ is set below the sampler's own limit. Together,
 #
@@ -50,21 +50,17 @@ lesson = Lesson()
 #
 # The paper uses $\alpha = 1$ with rewards of ±1. That equals $\alpha = 0.5$ with our rewards of 0 and 1.
 #
-# The length is a count, so it has no gradient. It needs none, because the penalty is part of the reward. It reaches the policy through the advantage of each reply $i$, and GRPO's loss stays as it is. Write $\tilde R_i$ for the reward with the penalty, and let $j$ run over the group:
+# The length is a count, so it has no gradient. It needs none, because the penalty is part of the reward. It reaches the policy through each reply's advantage, and GRPO's loss stays as it is.
 #
-# $$\tilde R_i = R_i + \alpha\, P(T_i), \qquad A_i = \frac{\tilde R_i - \text{mean}\{\tilde R_j\}}{\text{std}\{\tilde R_j\}}.$$
-#
-# **5. When is a longer reply still worth writing?** Suppose that the policy can guess, in a reply that ends before the buffer, and is then right with the probability $p_{\text{guess}}$. Or it can work the answer out in $T$ tokens, and is then right with the probability $p_{\text{work}}$. The expected rewards are $p_{\text{guess}}$ and $p_{\text{work}} + \alpha P(T)$. So the objective prefers working only if
+# **5. When is a longer reply still worth writing?** Suppose that the policy can guess, in a reply that ends before the buffer, and is then right with the probability $p_{\text{guess}}$. Or it can work the answer out in $T$ tokens, and is then right with the probability $p_{\text{work}}$. The expected rewards are $p_{\text{guess}}$ and $p_{\text{work}} + \alpha P(T)$. The objective prefers working only if
 #
 # $$p_{\text{work}} - p_{\text{guess}} > -\alpha\, P(T).$$
 #
-# The gain in accuracy must be larger than the penalty. So the penalty changes which policy is best, and it can make a less accurate policy the best one.
+# The gain in accuracy must be larger than the penalty. The penalty changes which policy is best, and it can make a less accurate policy the best one.
 #
 # ## An example
 #
-# Take the four replies in the picture as one group, with $M = 56$, $B = 16$ and $\alpha = 1$. The buffer starts at 40. Reply 2 has 48 tokens, so its penalty is $(40 - 48) / 16 = -0.5$.
-#
-# Without the penalty, the mean reward is 0.5. With it, the mean is $(1 + 0.5 + 0 - 1) / 4 = 0.125$. The advantages below are not yet divided by the standard deviation.
+# Take the four replies in the picture as one group, with $M = 56$, $B = 16$ and $\alpha = 1$. The buffer starts at 40, and the penalty lowers the mean reward from 0.5 to 0.125. The advantages below are not yet divided by the standard deviation.
 #
 # | Reply | Tokens | Verifier | Advantage without the penalty | Penalty | Reward with it | Advantage with it |
 # |---|---|---|---|---|---|---|
@@ -84,7 +80,7 @@ print({n: overlong_penalty(n, limit=56, buffer=16) for n in (30, 40, 44, 48, 56,
 # %% [markdown]
 # ## Which length is best?
 #
-# Our tiny model's replies are too short to approach a sensible limit. So we study a synthetic task, in which we can compute $J$ exactly.
+# Our tiny model's replies are too short to approach a sensible limit, so we study a synthetic task, in which we can compute $J$ exactly.
 #
 # In this task, longer working always helps. A finished reply of $T$ tokens is right with the probability $1 - e^{-T/100}$, which is 39% at 50 tokens and 63% at 100. The policy chooses only a *typical length*. Its replies vary around that by about 25%, since a model cannot plan its length exactly. For each typical length, we add up the reward over all the possible replies.
 #
@@ -120,15 +116,15 @@ plt.show()
 # %% [markdown]
 # The left plot shows the reward of one reply. With no penalty, it is highest at the limit, and one token later it is 0. With the penalty, it starts to fall earlier. The right plot shows the objective, with a dot at each best policy. Two of the three dots overlap.
 #
-# Even with no penalty, the best typical length is only 69, because the longer replies of that policy are lost. So a limit is already a kind of length penalty. That policy still has 6.6% of its replies cut off.
+# Even with no penalty, the best typical length is only 69, because the longer replies of that policy are lost. In other words, a limit is already a kind of length penalty. That policy still has 6.6% of its replies cut off.
 #
-# With the buffer inside the limit, under 1% are cut off, and the replies are shorter. But the accuracy falls from 45.7% to 42.2%, as step 5 warned. With the buffer added after the 100 tokens, the typical length stays almost the same, only 1.1% are cut off, and the accuracy is 48.9%. That gain comes from the higher limit, which lets more replies finish. So choose the length that a good reply may need, and put the buffer *after* it. DAPO does that: it allows 16,384 tokens, and then a buffer of 4,096.
+# With the buffer inside the limit, under 1% are cut off, and the replies are shorter. But the accuracy falls from 45.7% to 42.2%, as step 5 warned. With the buffer added after the 100 tokens, the typical length stays almost the same, only 1.1% are cut off, and the accuracy is 48.9%. That gain comes from the higher limit, which lets more replies finish. Choose the length that a good reply may need, and put the buffer *after* it. DAPO does that: it allows 16,384 tokens, and then a buffer of 4,096.
 #
 # This calculation finds the best policy for each reward. It does not show how fast or how steadily training gets there. DAPO's authors trained a model of 32 billion parameters on competition problems, and report that the penalty raised its accuracy from 38% to 41%.
 #
 # ## What breaks
 #
-# **1. Ignoring the truncated replies.** We do not know whether a truncated reply would have been right. So it may seem fair to remove it from its group, before we compute the advantages. The policy is then scored only on the replies that finished.
+# **1. Ignoring the truncated replies.** We do not know whether a truncated reply would have been right. For that reason, it may seem fair to remove it from its group, before we compute the advantages. The policy is then scored only on the replies that finished.
 #
 # **Predict.** What is the best typical length now?
 
@@ -150,7 +146,7 @@ plt.show()
 #
 # **2. A buffer that covers the working.** Now we train the tiny model on sums, with a limit of 56. It can guess in 8 tokens, or write out its working in about 20 to 40. One run has a buffer of 8, which starts after the working has ended. The other has a buffer of 48 and $\alpha = 2$, so only a guess is free.
 #
-# **Predict.** In the second run, working of 32 tokens has the penalty $2 \times (8 - 32) / 48 = -1$. Use step 5. What will the model learn?
+# **Predict.** In the second run, working of 32 tokens has the penalty −1. Use step 5. What will the model learn?
 
 # %%
 BRIEF = {"steps": 12, "eval.limit": 100, "eval.temperature": 1}
@@ -163,22 +159,9 @@ for axes, metric in zip(panels(3, width=3.4), ("length", "accuracy", "reward"), 
 plt.show()
 
 # %% [markdown]
-# With the small buffer, the model learns to write its working, so its replies get longer and more accurate. With the wide buffer, working costs as much as a right answer earns. The model learns to guess: its replies get shorter, and its accuracy falls. Its reward *rises* meanwhile, because it loses less to the penalty. So always plot the accuracy beside a reward that has several parts.
+# With the small buffer, the model learns to write its working, so its replies get longer and more accurate. With the wide buffer, working costs as much as a right answer earns. The model learns to guess: its replies get shorter, and its accuracy falls. Its reward *rises* meanwhile, because it loses less to the penalty. Always plot the accuracy beside a reward that has several parts.
 #
 # This is one seed, and we chose the second setting to be harmful. It shows the direction of the effect, and not the best size of a buffer.
-#
-# ## In other frameworks
-#
-# | Where | Buffer $B$ | Factor $\alpha$ |
-# |---|---|---|
-# | Here | `overlong.buffer` | `overlong.factor` |
-# | OpenRLHF | `--reward.overlong_buffer_len` | `--reward.overlong_penalty_factor` |
-# | TRL | `soft_punish_cache`, in the reward function `get_soft_overlong_punishment` | that function's entry in `reward_weights` |
-# | verl | `reward.reward_kwargs.overlong_buffer_cfg.len`, with the `dapo` reward manager | `penalty_factor`, beside it |
-#
-# Here $M$ is `overlong.limit`. With one turn, it is `rollout.max_new_tokens` by default. For an agent, $T$ counts the tokens that the model wrote in all its turns, and not the tools' results. The penalty is logged as `reward/overlong`. OpenRLHF does count the tools' results between the turns.
-#
-# TRL's overlong filtering is `mask_truncated_completions=True`. OpenRLHF can also scale or replace the reward of a truncated reply, with `--reward.stop_properly_penalty_coef`.
 #
 # ## Summary
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, lesson 1d: dynamic sampling
+# # Lab v0.6, lesson 4: dynamic sampling
 #
 # GRPO learns by comparing the episodes of a group. A group is idle when all its rewards are equal. Every advantage in it is then 0, so it gives no gradient. An agent's episodes are expensive, and on a hard task most groups can be idle, because every episode fails. Late in a run most can be idle again, because every episode succeeds.
 #
@@ -21,7 +21,7 @@ lesson = Lesson()
 # %% [markdown]
 # ## How often is a group idle?
 #
-# In this lesson a reward is 1 for a success, and 0 for a failure. Let $p$ be the probability that the policy succeeds on a prompt, and $n$ the size of a group. The episodes are independent, so their probabilities multiply. All $n$ succeed with the probability $p^n$, and all fail with the probability $(1-p)^n$. So
+# In this lesson a reward is 1 for a success, and 0 for a failure. Let $p$ be the probability that the policy succeeds on a prompt, and $n$ the size of a group. A group is idle if all its episodes succeed, or all fail:
 #
 # $$P(\text{idle}) = p^n + (1 - p)^n.$$
 #
@@ -40,7 +40,7 @@ lesson = Lesson()
 #
 # **1. Try another prompt.** **Dynamic sampling**, also called dynamic filtering, drops the idle groups. It draws new prompts until the batch is full of useful groups. The method comes from the DAPO paper. We call it *filtering*.
 #
-# **2. Try the same prompt again.** Filtering usually drops a very hard prompt, although there is much to learn from it. **Balanced sampling** keeps a fixed number of each prompt's episodes, half successes and half failures if possible. To keep four, it plays the prompt until it has at least two of each kind. So it also plays again after a useful group such as `0 1 0 0`. All the episodes played for a prompt are its *pool*. The method follows the Reinforce-Ada paper, with one difference that we derive below.
+# **2. Try the same prompt again.** Filtering usually drops a very hard prompt, although there is much to learn from it. **Balanced sampling** keeps a fixed number of each prompt's episodes, half successes and half failures if possible. To keep four, it plays the prompt until it has at least two of each kind. It therefore also plays again after a useful group such as `0 1 0 0`. All the episodes played for a prompt are its *pool*. The method follows the Reinforce-Ada paper, with one difference that we derive below.
 #
 # Both methods need a limit on the rounds. Otherwise a task that is never solved would be sampled for ever. In the picture, prompt C reaches the limit of three rounds with only one failure, so we keep three successes.
 #
@@ -62,11 +62,11 @@ lesson = Lesson()
 #
 # $$h\,(1 - b)\, g_+ + (1 - h)(-b)\, g_- = \underbrace{\left[\frac{h\,(1 - b)}{p} + \frac{(1 - h)\, b}{1 - p}\right]}_{W} \nabla p.$$
 #
-# So every method moves the parameters along $\nabla p$, which raises the chance of success. The methods differ only in the number $W$. We call it the prompt's *weight*, because it says how much this prompt counts beside the batch's other prompts.
+# Every method moves the parameters along $\nabla p$, which raises the chance of success. The methods differ only in the number $W$. We call it the prompt's *weight*, because it says how much this prompt counts beside the batch's other prompts.
 #
 # **4. Plain sampling.** In a large group, $h = p$ and $b = p$. Then $W = (1 - p) + p = 1$ for every prompt. This is the ordinary policy gradient, which maximises the mean success rate.
 #
-# **5. Filtering.** An idle group adds 0 to the sum of the gradients, whether we keep it or drop it. So filtering does not change how prompts count against each other. It puts more useful groups into each update. It does not make a useful group cheaper to find, since we pay for a group before we know that it is idle.
+# **5. Filtering.** An idle group adds 0 to the sum of the gradients, whether we keep it or drop it, so filtering does not change how prompts count against each other. It puts more useful groups into each update. It does not make a useful group cheaper to find, since we pay for a group before we know that it is idle.
 #
 # **6. Balanced sampling.** Now $h = 1/2$ whatever $p$ is. Our library takes the baseline from the *kept* episodes, so $b = 1/2$ too:
 #
@@ -76,7 +76,7 @@ lesson = Lesson()
 #
 # $$\nabla \log \frac{p}{1 - p} = \frac{\nabla p}{p} + \frac{\nabla p}{1 - p} = \frac{\nabla p}{p\,(1 - p)},$$
 #
-# which is $4 W \nabla p$. So our balanced sampling maximises the log-odds, and not the success rate. Going from 1% to 2% counts about as much as going from 50% to 67%, because both double the odds: from about 0.01 to 0.02, and from 1 to 2.
+# which is $4 W \nabla p$. Our balanced sampling maximises the log-odds, and not the success rate. Going from 1% to 2% counts about as much as going from 50% to 67%, because both double the odds: from about 0.01 to 0.02, and from 1 to 2.
 #
 # **7. How we depart from Reinforce-Ada.** That paper also trains on the kept episodes only. But it takes the baseline from the *whole pool*, with the episodes that it did not keep. The pool's mean reward estimates $p$. With $h = 1/2$ and $b = p$,
 #
@@ -84,11 +84,7 @@ lesson = Lesson()
 #
 # With the pool's baseline, a rare success gets an advantage near 1, and the common failures get nearly 0. With ours, they get +0.5 and −0.5 however rare the success was. Both weights are 1 at $p = 0.5$ and grow towards the ends, so both methods favour the hardest and the easiest prompts. Our version lets every estimator in the library treat the kept episodes as an ordinary group. Do not report a run of it as Reinforce-Ada.
 #
-# **8. The whole objective.** Both of our methods use GRPO's loss, and change only the set $K$ of episodes that enter it. With one update in a step, and $N$ written tokens in $K$, its gradient is that of
-#
-# $$L(\theta) = -\frac{1}{N} \sum_{i \in K} \sum_t A_i \log \pi_\theta(y_{i,t} \mid x_i, y_{i,<t}), \qquad A_i = \frac{R_i - \text{mean}\{R_j\}}{\text{std}\{R_j\}}.$$
-#
-# Here $x_i$ is episode $i$'s prompt, $y_{i,t}$ is its token $t$, and $R_i$ is its reward. The index $j$ runs over the kept episodes of the same prompt. Every half-and-half group has the same standard deviation, so the division does not change step 6's conclusion.
+# **8. The whole objective.** Both of our methods use GRPO's loss, and change only which episodes enter it. Each advantage is computed among the kept episodes of its prompt. Every half-and-half group has the same standard deviation, so the division does not change step 6's conclusion.
 #
 # ## An example
 #
@@ -99,7 +95,7 @@ lesson = Lesson()
 # | the kept episodes (ours) | 2/4 | +0.5, +0.5, −0.5, −0.5 | 1.5 + 0.3 = 1.8 |
 # | the pool (Reinforce-Ada) | 2/12 | +0.833, +0.833, −0.167, −0.167 | 2.5 + 0.1 = 2.6 |
 #
-# For instance, the first row's terms are $0.5 \times 0.5 / (1/6) = 1.5$ and $0.5 \times 0.5 / (5/6) = 0.3$. A prompt with $p = 0.5$ has the weight 1 under both rules. So prompt B counts 1.8 or 2.6 times as much as that prompt. It also cost three times as many episodes as one round.
+# A prompt with $p = 0.5$ has the weight 1 under both rules, so prompt B counts 1.8 or 2.6 times as much as that prompt. It also cost three times as many episodes as one round.
 #
 # **Exercise.** Write `fill_batch` in [labs/v0_6/fill_batch.py](../labs/v0_6/fill_batch.py), which is filtering. Its docstring says that a useful group "has a signal". Each call of `draw` plays a whole round, so you may get more useful groups than you need. Stop as soon as you have enough.
 
@@ -191,7 +187,7 @@ idle = np.mean(runs["all"].curve("idle_groups")[1][:12])
 print(f"With plain sampling, {idle:.0%} of the groups were idle in the first 12 steps.")
 
 # %% [markdown]
-# Plain sampling, called `all`, wins here. In the left plot the three curves are almost the same, even in their noise, because the runs share a seed and the questions of each first round. So the extra tokens did not help. The printed share of idle groups gives the likely reason: most groups were useful already. These methods are for tasks where most groups are idle. So look at `idle_groups` before you use one.
+# Plain sampling, called `all`, wins here. In the left plot the three curves are almost the same, even in their noise, because the runs share a seed and the questions of each first round. The extra tokens did not help. The printed share of idle groups gives the likely reason: most groups were useful already. These methods are for tasks where most groups are idle, so look at `idle_groups` before you use one.
 #
 # This is one seed on one easy task, and it does not show what happens on a hard one. [The results](../docs/results.md#Scaling-out) have three seeds.
 #
@@ -209,18 +205,7 @@ for p in (0.2, 0.5, 0.8):
 # %% [markdown]
 # The kept episodes' mean is near 0.5 for all three policies, because we chose them that way. It hides nearly all progress. The first round was sampled before any choice, so it is a fair measure. The library logs `reward` from the first round alone.
 #
-# There is a second danger. A rare success may be a lucky guess, or a mistake of the verifier. Balanced sampling keeps playing until it finds such episodes, and then gives them up to half of the group. So it strengthens [reward hacking](v0_4_2_reward_hacking.ipynb) as well as rare correct behaviour.
-#
-# ## In other frameworks
-#
-# | Where | Setting |
-# |---|---|
-# | Here | `selection.method` is `filter` or `balanced`, with `selection.max_rounds`. Balancing also has `selection.keep` and `selection.success_above`. |
-# | OpenRLHF | `--algo.dynamic_filtering_enable`. It keeps a group whose mean score is strictly inside `--algo.dynamic_filtering_range`, by default 0 to 1. For rewards of 0 and 1, that is our rule. |
-# | verl | `algorithm.filter_groups.enable=True`. `algorithm.filter_groups.metric` names the figure that must differ within a group. |
-# | TRL | `GRPOTrainer` does not replace idle groups. It logs their share as `frac_reward_zero_std`. |
-#
-# Reinforce-Ada's authors published code that is built on verl. There, `reinforce_ada_choice=balanced` selects the balanced rule, and `global_stat_est=True` takes the baseline from the whole pool.
+# There is a second danger. A rare success may be a lucky guess, or a mistake of the verifier. Balanced sampling keeps playing until it finds such episodes, and then gives them up to half of the group. It therefore strengthens [reward hacking](v0_4_2_reward_hacking.ipynb) as well as rare correct behaviour.
 #
 # ## Summary
 #
@@ -239,7 +224,7 @@ for p in (0.2, 0.5, 0.8):
 #
 # <details><summary>2. Every prompt has p = 0.1, and n = 4. About how many groups must filtering play to find 8 useful ones?</summary>
 #
-# A group is useful with the probability $1 - 0.1^4 - 0.9^4 = 0.344$. So it needs about $8 / 0.344 \approx 23$ groups.
+# A group is useful with the probability 0.344, so it needs about 23 groups.
 # </details>
 #
 # <details><summary>3. The reward includes a small cost for each token. What happens to our filter?</summary>

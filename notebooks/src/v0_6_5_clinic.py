@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, lesson 2: the clinic
+# # Lab v0.6, lesson 5: the clinic
 #
 # A bug in RL rarely stops the program. The loss is still a number, the steps continue, and a day later the model is no better. An agent's run has many parts in which such a bug can be: the sampler, the tools, the reward and the masks.
 #
@@ -25,35 +25,27 @@ lesson = Lesson()
 #
 # In supervised learning, a falling loss shows progress. In RL it does not. A group's advantages add up to 0, so the policy loss stays near 0 whether the policy is good or bad. The data also changes in every step. We need other figures, which here means numbers that the trainer logs.
 #
-# A training step has four stages. It samples episodes, gives them rewards, compares the rewards within each group, and updates on the tokens. Each stage assumes that the earlier ones worked, and each has a logged figure that tests it. So we ask four questions, in the order of the stages.
+# A training step has four stages. It samples episodes, gives them rewards, compares the rewards within each group, and updates on the tokens. Each stage assumes that the earlier ones worked, and each has a logged figure that tests it. We therefore ask four questions, in the order of the stages.
 #
 # ![A decision diagram. Ask in turn whether truncated is near 0, whether reward and accuracy agree, whether enough groups are useful, and whether sampler_gap is near 0. Each no leads to something to inspect. Then form a hypothesis, change one thing and run again.](diagrams/clinic_decisions.svg)
 #
-# A figure with an unusual value is a *symptom*. It tells you where to look, but it does not name the cause. One fault can also produce several symptoms. So answer all four questions before you decide, even if an early answer is no.
+# A figure with an unusual value is a *symptom*. It tells you where to look, but it does not name the cause. One fault can also produce several symptoms. Answer all four questions before you decide, even if an early answer is no.
 #
 # ## What each figure means
 #
-# A step plays $E$ episodes, in groups of $n$. Episode $i$ has the reward $R_i$. Every figure below is computed once in each step.
+# Every figure below is computed once in each step, from that step's episodes.
 #
-# **1. Were the replies complete?** A reply normally ends with the model's end token. If it reaches the token limit first, the sampler cuts it off.
+# **1. Were the replies complete?** A reply normally ends with the model's end token. The figure `truncated` is the share of episodes in which a reply reached the token limit first. In a healthy run it is near 0. If it is not, the reward is judging unfinished text. Read those replies, and ask whether they were making progress, repeating themselves, or continuing after the answer. These three have different causes.
 #
-# $$\text{truncated} = \frac{\text{episodes in which a reply was cut off}}{E}.$$
-#
-# In a healthy run this is near 0. If it is not, the reward is judging unfinished text. Read those replies, and ask whether they were making progress, repeating themselves, or continuing after the answer. These three have different causes.
-#
-# **2. Does the reward pay for what we want?** The figure `reward` is the number that training maximises. The figure `accuracy` comes from a separate check of the final answer, whatever the reward is.
-#
-# $$\text{reward} = \frac{1}{E} \sum_i R_i, \qquad \text{accuracy} = \frac{\text{episodes with the right final answer}}{E}.$$
+# **2. Does the reward pay for what we want?** The figure `reward` is the mean of what training maximises. The figure `accuracy` is the share of right final answers, from a separate check.
 #
 # They need not be equal, because a reward may have other parts, such as a cost for length. But they should rise and fall together, and the known parts should explain the distance between them. If they do not, take a few episodes, and compute their rewards by hand.
 #
 # Both figures describe training episodes. Also read the held-out accuracy before and after the run, which is printed above its curves.
 #
-# **3. Is there something to compare?** The figure `idle_groups` is a share of the $E/n$ groups. A group is idle if all its advantages are 0, which happens when its rewards are all equal.
+# **3. Is there something to compare?** The figure `idle_groups` is the share of groups whose advantages are all 0, which happens when their rewards are all equal.
 #
-# $$\text{idle groups} = \frac{\text{groups whose advantages are all 0}}{E / n}.$$
-#
-# We can say what to expect. If a prompt is solved with the probability $p$, its group is idle with [the probability](v0_6_4_dynamic_sampling.ipynb) $p^n + (1-p)^n$. For $p = 0.5$ and $n = 8$, that is under 1%. Prompts differ in difficulty, so a real run has more. A high value is normal when the accuracy is near 100%. Otherwise, read one whole group, and ask why its rewards are equal. The replies may all be wrong, they may be too similar, or the reward may fail to tell them apart.
+# We can say what to expect. If a prompt is solved with the probability $p$, its group of $n$ is idle with [the probability](v0_6_4_dynamic_sampling.ipynb) $p^n + (1-p)^n$. For $p = 0.5$ and $n = 8$, that is under 1%. Prompts differ in difficulty, so a real run has more. A high value is normal when the accuracy is near 100%. Otherwise, read one whole group, and ask why its rewards are equal. The replies may all be wrong, they may be too similar, or the reward may fail to tell them apart.
 #
 # **4. Do we train on what was sampled?** The sampler records the log-probability of each token that it writes. Call its policy $\mu$. Before the update, the trainer computes the same numbers again from the stored episode, with its policy $\pi_{\text{old}}$. The figure `sampler_gap` is their mean distance over the $N$ tokens that are trained:
 #
@@ -61,9 +53,9 @@ lesson = Lesson()
 #
 # Here $a_{i,t}$ is a token, and $s_{i,t}$ is the text before it. We take absolute values so that errors in the two directions cannot cancel. A gap of 0.7 means that the two probabilities of a token typically differ by a factor of $e^{0.7} \approx 2$.
 #
-# The same weights, given the same text, must give the same probability. So the gap should be only rounding: about 0.000001 here, and about 0.01 with 16-bit numbers. Stale weights raise it too. If neither explains it, the two sides disagree about a token, its context or the temperature. Then follow one episode from the sampler to the loss.
+# The same weights, given the same text, must give the same probability. The gap should therefore be only rounding: about 0.000001 here, and about 0.01 with 16-bit numbers. Stale weights raise it too. If neither explains it, the two sides disagree about a token, its context or the temperature. Then follow one episode from the sampler to the loss.
 #
-# If the loss has no other term, such as a KL penalty, the trainer skips episodes whose advantage is 0. So a step in which every group is idle logs no gap.
+# If the loss has no other term, such as a KL penalty, the trainer skips episodes whose advantage is 0, so a step in which every group is idle logs no gap.
 #
 # **Further figures.** The five cases need only the figures above. For your own runs, these help when all four answers are yes.
 #
@@ -83,9 +75,9 @@ lesson = Lesson()
 # | 1 | 12, 12, 11, 14 | 12 | none | 0, 0, 0, 0 |
 # | 2 | 20, 19, 20, 20 | 20 | none | 0, 0, 0, 0 |
 #
-# No reply was cut off, so `truncated` is 0. Five answers are right, so `accuracy` is $5/8 = 0.625$, but `reward` is 0. Both groups are idle, so `idle_groups` is 1. No token is trained, so there is no gap.
+# No reply was cut off, so `truncated` is 0. Five answers are right, so `accuracy` is 0.625, but `reward` is 0. Both groups are idle, so `idle_groups` is 1. No token is trained, so there is no gap.
 #
-# There are two symptoms, at questions 2 and 3. A reward that is always 0 explains the idle groups. But idle groups do not explain why right answers earn nothing. So the reward is the stage to inspect, and larger groups would not help.
+# There are two symptoms, at questions 2 and 3. A reward that is always 0 explains the idle groups. But idle groups do not explain why right answers earn nothing. The reward is the stage to inspect, and larger groups would not help.
 #
 # Our hypothesis is that the reward rejects right answers. We test it with one call of the reward function on a right reply. Suppose that we find that it compares the number `12` with the text `"12"`. We repair that, and predict the new figures: `reward` is 0.625, and `idle_groups` is 0. Then we run again, and check.
 #
@@ -223,7 +215,7 @@ for letter, run in {"healthy": healthy, **runs}.items():
 # %% [markdown]
 # The doctor names symptoms, and only guesses at causes. It reports the same symptom for D and E, although their faults differ. Its second finding for D is only a consequence of D's fault: where every answer is wrong, the rewards are equal. Following the advice for that finding would not help.
 #
-# The test of a diagnosis is that the repair works. So we now train all five repaired cases.
+# The test of a diagnosis is that the repair works, so we now train all five repaired cases.
 
 # %%
 repaired = {k: lesson.admit(getattr(repairs, f"repair_case_{k}")(CASES[k])) for k in CASES}
@@ -256,19 +248,6 @@ plt.show()
 # - **E.** The symptom is `sampler_gap` again, but the transcripts are correct. `action_masks` trains everything after the prompt, including the tools' results. The sampler never wrote those tokens, so their recorded log-probabilities are only a placeholder of 0.
 # </details>
 #
-# ## In other frameworks
-#
-# The method is the same everywhere, but the figures have other names.
-#
-# | Here | TRL | verl |
-# |---|---|---|
-# | `truncated` | `completions/clipped_ratio` | `response_length/clip_ratio` |
-# | `reward` | `reward` | `critic/score/mean` |
-# | `idle_groups` | `frac_reward_zero_std` | compute it from the rewards |
-# | `sampler_gap` | `sampling/sampling_logp_difference/mean`, with vLLM | `training/rollout_probs_diff_mean`, which compares probabilities and not their logarithms |
-#
-# OpenRLHF logs `vllm_kl` when its off-policy correction is on. That is the mean difference of the log-probabilities with its sign, so errors can cancel in it. In any framework, log an accuracy that does not depend on your reward function.
-#
 # ## Summary
 #
 # - The policy loss does not show whether an RL run is healthy.
@@ -280,12 +259,12 @@ plt.show()
 #
 # <details><summary>1. Redo the example. Group 1 now has the rewards 1, 1, 0, 0. Group 2 has four answers of 20, each with the reward 1. What are the figures?</summary>
 #
-# `truncated` is 0. `reward` and `accuracy` are both 6/8 = 0.75. One of the two groups is idle, so `idle_groups` is 0.5. That group is idle because it is solved, so nothing here suggests a fault.
+# `truncated` is 0. `reward` and `accuracy` are both 0.75. One of the two groups is idle, so `idle_groups` is 0.5. That group is idle because it is solved, so nothing here suggests a fault.
 # </details>
 #
 # <details><summary>2. The sampler recorded the log-probabilities −0.1, −2.0 and −0.5. The trainer computes −1.1, −1.0 and −0.5. What is the gap?</summary>
 #
-# It is (1 + 1 + 0) / 3 = 0.667. Without the absolute values it would be 0, and would hide the fault.
+# It is 0.667. Without the absolute values it would be 0, and would hide the fault.
 # </details>
 #
 # <details><summary>3. A healthy run ends with most groups idle and almost no entropy. How does that differ from case B?</summary>

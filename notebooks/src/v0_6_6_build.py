@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, build: your GRPO for a long run
+# # Lab v0.6, lesson 6, a build: your GRPO for a long run
 #
 # [Your GRPO](v0_3_7_build.ipynb) meets two problems in a long run with a large model. First, as the model improves, more groups are idle: all their rewards are equal, so they give no gradient. Second, the batch does not fit in memory. An agent's long episodes make the second problem worse.
 #
@@ -35,7 +35,7 @@ lesson = Lesson()
 # | `pad_rows(rows)` | `ids`, `attention` and `written`, each with the shape (rows, tokens). |
 # | `written_log_probs(model, ids, attention, written)` | Each written token's log-probability, with the same shape. It is 0 in all other places. |
 #
-# A *row* is a pair of lists of the same length. The first holds the token ids of a prompt and its reply. The second is `True` where the model wrote the token. A *task* is a pair of a question and its right answer.
+# As before, a row is a list of token ids with [its loss mask](v0_2_4_build.ipynb), and a task is a question with its right answer.
 #
 # ## The objective
 #
@@ -43,17 +43,13 @@ lesson = Lesson()
 #
 # $$L(\theta) = -\frac{1}{N} \sum_i \ \sum_{t \text{ written}} A_i \log \pi_\theta(y_{i,t} \mid x_i, y_{i,<t}).$$
 #
-# Here $i$ is a kept row, $x_i$ is its prompt, $y_{i,t}$ is token $t$ of its reply, and $A_i$ is its advantage. $N$ counts the written tokens of the *whole* batch. So this build needs no old log-probabilities.
+# Here $i$ is a kept row, $x_i$ is its prompt, $y_{i,t}$ is token $t$ of its reply, and $A_i$ is its advantage. $N$ counts the written tokens of the *whole* batch, so this build needs no old log-probabilities.
 #
-# Now split the rows into micro-batches $m$. The sum over rows becomes a sum of parts:
-#
-# $$L = \sum_m L_m, \qquad L_m = -\frac{1}{N} \sum_{i \in m} \ \sum_{t \text{ written}} A_i \log \pi_\theta(y_{i,t} \mid x_i, y_{i,<t}).$$
-#
-# The gradient of a sum is the sum of the gradients, so $\nabla L = \sum_m \nabla L_m$. PyTorch does this addition for us, because `backward` *adds* to each weight's `.grad`. It also frees the values that the forward pass stored, so only one micro-batch is in memory at a time. This is gradient accumulation. It is correct only if every part divides by the same $N$.
+# Now split the rows into micro-batches $m$, and let $L_m$ be the same formula with only their rows in the sum. This is [gradient accumulation](v0_2_2_sft.ipynb): `backward` adds up the parts' gradients, and only one part is in memory at a time. It is correct only if every part divides by the same $N$.
 #
 # ## Stage 1: replace the idle groups
 #
-# Suppose that each reply is right with the probability $p$. A group of 8 is idle if all are right or all are wrong, which has the probability $p^8 + (1 - p)^8$.
+# If each reply is right with the probability $p$, a group of 8 is [idle](v0_6_4_dynamic_sampling.ipynb) with the probability $p^8 + (1 - p)^8$.
 #
 # **Predict.** What share of the groups is idle when the model is right 95% of the time?
 
@@ -62,7 +58,7 @@ for p in (0.5, 0.8, 0.95):
     print(f"right {p:.0%} of the time: {p**8 + (1 - p) ** 8:.0%} of the groups are idle")
 
 # %% [markdown]
-# So late in a run, two thirds of a batch can give no gradient. Dynamic sampling drops those groups, and samples new ones. Your function repeats the following for at most 4 rounds. Without that limit, a model that is always right would sample for ever.
+# Late in a run, two thirds of a batch can give no gradient. Dynamic sampling drops those groups, and samples new ones. Your function repeats the following for at most 4 rounds. Without that limit, a model that is always right would sample for ever.
 #
 # 1. Count the groups that are still missing. If there are none, stop.
 # 2. Choose that many tasks with `random.sample`, and sample a group of `SIZE` replies for each.
@@ -77,7 +73,7 @@ for p in (0.5, 0.8, 0.95):
 # | 2 | 2 | 7, 8 | 2 groups |
 # | 3 | 1 | 5 | 3 groups |
 #
-# The function returns 24 rows, their 24 rewards, and the mean $42 / 48 = 0.875$. The mean of the kept rewards would be $18 / 24 = 0.75$, which understates how good the model is.
+# The function returns 24 rows, their 24 rewards, and the mean of all 48 rewards, 0.875. The mean of the kept rewards would be 0.75, which understates how good the model is.
 #
 # **Exercise.** Write `sample_useful_groups` in [`build_dapo.py`](../labs/v0_6/build_dapo.py).
 
@@ -87,7 +83,7 @@ lesson.check("sample_useful_groups")
 # %% [markdown]
 # ## Stage 2: split the rows by tokens
 #
-# Memory depends on the number of tokens, and not on the number of rows. Padding counts too. So a micro-batch costs its number of rows times the length of its longest row. We keep that cost within a **token budget**.
+# Memory depends on the number of tokens, and not on the number of rows. Padding counts too, so a micro-batch costs its number of rows times the length of its longest row. We keep that cost within a **token budget**.
 #
 # Rows of similar length need little padding. A row's *number* is its index in `rows`, and its length is that of its list of ids. Sort the numbers by length, shortest first, and add them one by one to the current micro-batch. The newest row is always the longest, so it sets the width. If adding it would exceed the budget, start a new micro-batch with it. A row that is longer than the budget ends up alone.
 #
@@ -124,7 +120,7 @@ print(split_by_tokens([([1] * n, [True] * n) for n in (7, 3, 4, 3)], 8))
 # | `[2]` | 2 | −2 | +2/9 | +1 |
 # | `[0]` | 5 | −5 | +5/9 | +1 |
 #
-# The parts add up to $5/9$, which is the loss of the whole batch. The usual mistake is to take a mean within each micro-batch, and then to average the means. That gives $1/3$. Every token should weigh $1/9$. With the mistake, each of the three micro-batches weighs $1/3$. So each of row 2's two tokens weighs $1/6$, and each of row 0's five tokens weighs $1/15$.
+# The parts add up to $5/9$, which is the loss of the whole batch. The usual mistake is to take a mean within each micro-batch, and then to average the means. That gives $1/3$. Every token should weigh $1/9$, but row 2's then weigh $1/6$, and row 0's $1/15$.
 #
 # **Exercise.** Write `accumulate_update` in [`build_dapo.py`](../labs/v0_6/build_dapo.py).
 
@@ -185,18 +181,7 @@ plot_build(curve, lesson.train("rlvr", {"selection.method": "filter", "steps": 1
 # %% [markdown]
 # In both loops, the reward rises from about 0.5 to about 0.8. They draw different questions, so the curves do not match point by point. The held-out accuracy is higher, near 100%, because it uses the likeliest token each time, while the curves show sampled replies.
 #
-# **What this does not show.** This is one seed. Sixteen steps end before most groups become idle. These sums are easy, and plain GRPO learns them too. So the run does not show that dynamic sampling is better. Your loop has two of DAPO's four parts: dynamic sampling, and a loss in which every token weighs the same. The others are [a higher upper clip](v0_3_6_variants.ipynb), which matters only with several updates in a step, and [the overlong penalty](v0_6_3_length.ipynb).
-#
-# ## In other frameworks
-#
-# | Where | Dynamic sampling | Size of a micro-batch |
-# |---|---|---|
-# | Here | `selection.method=filter` | `optim.micro_batch_tokens` |
-# | OpenRLHF | `--algo.dynamic_filtering_enable` | `--train.dynamic_batch_enable`, with `--train.max_tokens_per_gpu` |
-# | verl | `algorithm.filter_groups.enable=True` | Under `actor_rollout_ref.actor`: `use_dynamic_bsz=True`, with `ppo_max_token_len_per_gpu` |
-# | TRL | not in `GRPOTrainer` | `per_device_train_batch_size`, which counts rows |
-#
-# TRL's default `loss_type="dapo"` divides by the tokens of the whole accumulated batch, as you did. Its `"bnpo"` divides by those of each micro-batch.
+# **What this does not show.** This is one seed. Sixteen steps end before most groups become idle. These sums are easy, and plain GRPO learns them too, so the run does not show that dynamic sampling is better. Your loop has two of DAPO's four parts: dynamic sampling, and a loss in which every token weighs the same. The others are [a higher upper clip](v0_3_6_variants.ipynb), which matters only with several updates in a step, and [the overlong penalty](v0_6_3_length.ipynb).
 #
 # ## Summary
 #
@@ -214,7 +199,7 @@ plot_build(curve, lesson.train("rlvr", {"selection.method": "filter", "steps": 1
 #
 # <details><summary>2. Why must the logged reward include the dropped groups?</summary>
 #
-# Every kept group has both right and wrong replies. So their mean is at most 7/8, however good the model becomes.
+# Every kept group has both right and wrong replies, so their mean is at most 7/8, however good the model becomes.
 # </details>
 #
 # <details><summary>3. Why clip the gradient once, and not after each micro-batch?</summary>
@@ -231,6 +216,4 @@ plot_build(curve, lesson.train("rlvr", {"selection.method": "filter", "steps": 1
 #
 # - Yu et al., *DAPO: An Open-Source LLM Reinforcement Learning System at Scale* (2025).
 #
-# `pytest labs/v0_6` shows your scorecard.
-#
-# Next: [an agent that writes code](v0_5_7_code.ipynb).
+# Next: [agents on OpenRLHF](v0_6_7_openrlhf_agents.ipynb). If you do not need that framework, go on to [GRPO on a real model](v0_7_1_real_grpo.ipynb).

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, lesson 9: agents on OpenRLHF
+# # Lab v0.6, lesson 7: agents on OpenRLHF
 #
 # A reward file lets OpenRLHF train on single replies. An agent writes several replies, and its tools answer between them. OpenRLHF knows nothing about your tools, so you must give it code that plays a whole episode.
 # Episodes also differ greatly in length, so agent runs often sample and train at the same time. A mistake in either part rarely raises an error. You must find it in the log.
@@ -47,7 +47,7 @@ lesson = Lesson()
 # ```
 #
 # `prompt` and `label` are one row of the data, and `max_length` is `data.max_len`. `sampling_params` holds settings such as the temperature, and `hf_tokenizer` is the model's tokenizer. We do not use `images`. To get a reply, you call `await llm_engine.generate(ids, sampling_params)`.
-# `async def` makes a function that can pause at each `await`. While one episode waits for its reply or its tool, the engine's other episodes run. So a slow tool that does not use `await` stops all of them.
+# `async def` makes a function that can pause at each `await`. While one episode waits for its reply or its tool, the engine's other episodes run, so a slow tool that does not use `await` stops all of them.
 #
 # ![The agent file exchanges token ids with the engine, and text with the environment. It returns one list of tokens, the ranges that the model wrote, a log-probability for each token, and a reward.](diagrams/openrlhf_agent_contract.svg)
 #
@@ -56,7 +56,7 @@ lesson = Lesson()
 # | Key | Holds |
 # |---|---|
 # | `observation_tokens` | The ids of the whole episode. Despite the name, they include the model's replies. |
-# | `action_ranges` | The span (start, end) of each reply, where the end is not included. Only these tokens are trained. In this lesson, each of them is one *action*. |
+# | `action_ranges` | The span (start, end) of each reply, where the end is not included. This is [the loss mask](v0_2_2_sft.ipynb), and each token in it is one *action*. |
 # | `rollout_log_probs` | The engine's log-probability of every token, with 0 for those that it did not sample. It is `None` unless an off-policy correction is on. |
 # | `reward` | The episode's total, as a float. |
 # | `scores` | The number that dynamic sampling filters by. It is usually the reward. |
@@ -64,7 +64,7 @@ lesson = Lesson()
 # | `extra_logs` | Your own numbers, whose means appear in the log. |
 # | `prompt`, `label` | The inputs again. |
 #
-# From here on, [the step](v0_4_4_openrlhf.ipynb) is the same as for one reply. The trainer sees one sequence, one mask and one reward. So every turn gets the same advantage, and an agent that rewrites its context, or that plays several seats, does not fit this contract.
+# From here on, [the step](v0_4_4_openrlhf.ipynb) is the same as for one reply. The trainer sees one sequence, one mask and one reward, so every turn gets the same advantage, and an agent that rewrites its context, or that plays several seats, does not fit this contract.
 #
 # The engine takes ids and returns ids, and the executor only ever appends to its list. This is the rule [token-in, token-out](v0_5_2_rollouts.ipynb). The alternative is to keep the conversation as text, and tokenise it at the end.
 # That can [give other ids than were sampled](v0_7_6_own_agent.ipynb). The model would then be trained on actions that it never took.
@@ -147,7 +147,7 @@ show_tokens(policy.chat, rollout["observation_tokens"], mask_of(rollout).tolist(
 # %% [markdown]
 # Each range starts at the number of ids that the engine got, and is as long as what it returned. The grey tokens between two ranges are the calculator's result, with the chat template around it.
 #
-# OpenRLHF does not check this dict. It silently cuts a sequence that is too long, perhaps before the answer that earned the reward. Other faults cause an error much later, in another process. For example, rewards that are all of type `int` crash it. So test your executor before you rent a GPU.
+# OpenRLHF does not check this dict. It silently cuts a sequence that is too long, perhaps before the answer that earned the reward. Other faults cause an error much later, in another process. For example, rewards that are all of type `int` crash it. Test your executor before you rent a GPU.
 #
 # **Exercise.** Write `rollout_faults` in [labs/v0_6/rollout_faults.py](../labs/v0_6/rollout_faults.py).
 
@@ -188,15 +188,15 @@ print({name: value for name, value in flags.items() if "correction" in name})
 #
 # ![Synchronous training alternates between sampling and training. In asynchronous training, the engines sample batch 2 with the first weights while the workers train on batch 1.](diagrams/openrlhf_async_steps.svg)
 #
-# **How old is a batch?** Call the weights after $k$ steps "weights $k$". The queue has $q$ places, set by `train.async_queue_size`, and the sampler must reserve one before it starts a batch. The place is free again when the trainer takes that batch. So the sampler can start batch $k + q$ only when the trainer has taken batch $k$.
-# The engines then have weights $k - 1$, or later ones. When the trainer takes batch $k + q$, it has weights $k + q - 1$. So the staleness is at most $(k + q - 1) - (k - 1) = q$ steps. By default, $q = 1$.
+# **How old is a batch?** Call the weights after $k$ steps "weights $k$". The queue has $q$ places, set by `train.async_queue_size`, and the sampler must reserve one before it starts a batch. The place is free again when the trainer takes that batch, so the sampler can start batch $k + q$ only when the trainer has taken batch $k$.
+# The engines then have weights $k - 1$, or later ones. When the trainer takes batch $k + q$, it has weights $k + q - 1$. The staleness is therefore at most $q$ steps. By default, $q = 1$.
 #
 # The weight sync waits until the engines have finished their batch. `train.partial_rollout_enable` removes that wait: the engines pause, take the new weights, and continue. One episode may then hold tokens from two versions of the policy.
 #
 # **How much faster is it?** Let sampling take the time $t_s$, training $t_u$, and the sync $t_w$. A synchronous step takes $t_s + t_u + t_w$. An asynchronous one takes $\max(t_s, t_u) + t_w$, but each job has only some of the GPUs.
 #
-# Suppose that on 8 GPUs, sampling takes 60 s, training 20 s and the sync 2 s. A synchronous step takes 82 s. Now train on 2 of the GPUs, which takes 20 × 8/2 = 80 s, and sample on 6.
-# If sampling is limited by computation, it takes 60 × 8/6 = 80 s. A step still takes 82 s, so we gain nothing.
+# Suppose that on 8 GPUs, sampling takes 60 s, training 20 s and the sync 2 s. A synchronous step takes 82 s. Now train on 2 of the GPUs, which takes 80 s, and sample on 6.
+# If sampling is limited by computation, it takes 80 s too. A step still takes 82 s, so we gain nothing.
 # If sampling mostly waits for tools and for a few long episodes, fewer GPUs hardly slow it. Then sample on 4 GPUs, in about 60 s, and train on the other 4, in 40 s. A step takes 62 s. These times are invented, but the conclusion is general: asynchronous training recovers only the time in which GPUs were idle.
 #
 # ### The correction
@@ -209,11 +209,7 @@ print({name: value for name, value in flags.items() if "correction" in name})
 # | $\pi_{\text{old}}$ | the trainer's, at the start of the step | `old_log_probs` |
 # | $\pi_\theta$ | the trainer's, during the updates | `log_probs` |
 #
-# We want the loss for tokens from $\pi_{\text{old}}$, but ours came from $\mu$. Importance sampling multiplies each token's loss by the quotient of the two. The whole loss is
-#
-# $$L(\theta) = -\frac{1}{N} \sum_{\text{actions}} g(w)\, \min\big(\rho A,\ \text{clip}(\rho, 1 - \epsilon, 1 + \epsilon)\, A\big), \qquad w = \frac{\pi_{\text{old}}}{\mu}, \qquad \rho = \frac{\pi_\theta}{\pi_{\text{old}}}.$$
-#
-# $N$ is the number of actions, $A$ is the advantage, and $\epsilon$ is the clip range. The function $g$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
+# OpenRLHF's loss is that of [the lesson on asynchronous sampling](v0_6_1_scale.ipynb). It multiplies each token's term by $g(w)$, where $w = \pi_{\text{old}} / \mu$. The function $g$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
 # Asynchronous training does not turn it on for you.
 #
 # | `type` | $g(w)$ | Your function |
@@ -234,7 +230,7 @@ print({name: value for name, value in flags.items() if "correction" in name})
 # | 0.4 | 0.1 | 0.25 | 1.386 | 0.5 | 0 | 0.25 |
 # | 0.3 | 0.6 | 2 | −0.693 | 2 | 2 | 2 |
 #
-# `vllm_kl` is (0 + 1.386 − 0.693) / 3 = 0.231. The geometric mean of $w$ is $e^{-0.231} = 0.794$. That is within the bounds, so `seq-mask-tis` keeps the episode, and leaves each $w$ as it is.
+# `vllm_kl` is 0.231. The geometric mean of $w$ is $e^{-0.231} = 0.794$. That is within the bounds, so `seq-mask-tis` keeps the episode, and leaves each $w$ as it is.
 #
 # ## What breaks
 #
@@ -282,14 +278,14 @@ axes.legend(loc="upper left")
 plt.show()
 
 # %% [markdown]
-# The first line reports the 12 steps of training. Its accuracy starts at 0% because evaluation takes the likeliest token, as in [the lesson on tools](v0_5_1_tools.ipynb).
+# The first line reports the 12 steps of training. Its accuracy starts at 0% only because evaluation takes the likeliest token. The sampled start is far higher, as the log below shows.
 #
 # With the same weights, every $w$ is 1. After 12 steps, most are still near 1, because most of an agent's tokens are the fixed parts of a tool call, about which both policies are sure. The correction drops almost nothing.
 #
 # The misplaced log-probabilities do more harm than 12 steps of staleness. `icepop` drops a tenth of the actions, and nothing raises an error. They are the uncertain tokens and their neighbours, so they include the decisions that the agent must learn.
 # Yet `vllm_kl` is only 0.04, and `seq-mask-tis` drops no episode. Both use a mean of $\log w$, and moving numbers by one place hardly changes their sum. The positive and negative errors cancel, as the mean of $|\log w|$ shows.
 #
-# So test your executor as this cell does: with equal weights, compare each token's log-probability with the trainer's. In a real run, look at `vllm_kl` in step 1, when nothing is stale yet. On a GPU, rounding will keep it a little away from 0. This experiment has one seed and a tiny model, and a larger model's figures will differ.
+# Test your executor as this cell does: with equal weights, compare each token's log-probability with the trainer's. In a real run, look at `vllm_kl` in step 1, when nothing is stale yet. On a GPU, rounding will keep it a little away from 0. This experiment has one seed and a tiny model, and a larger model's figures will differ.
 #
 # ## Reading the log
 #
@@ -374,18 +370,7 @@ print("altered: ", warning_signs(altered, USUAL_LIMITS, patience=3))
 #
 # In the altered copy, the single step with many truncated episodes is not reported. `vllm_kl` passes its limit of 0.05 at step 12, so it is reported at step 14. The `nan` is reported at once, at step 18.
 #
-# **What this does not show.** We chose these limits as starting points, and have not tested them on a large model. The misplaced log-probabilities above gave a `vllm_kl` of about 0.04, which is inside these limits. No limit detects [reward hacking](v0_4_2_reward_hacking.ipynb), in which every metric looks good. So also read episodes. OpenRLHF prints one at each step, in a line that contains `Sample:`.
-#
-# ## In other frameworks
-#
-# | | OpenRLHF | verl | TRL |
-# |---|---|---|---|
-# | Your code | `AgentExecutor.execute` | `run`, in a subclass of `AgentLoopBase` | `tools`, `environment_factory` or `rollout_func` |
-# | The trained tokens | `action_ranges` | `response_mask` | `env_mask`, from a `rollout_func` |
-# | Asynchronous training | `train.async_enable` | `verl.experimental.fully_async_policy` | `trl.experimental.async_grpo` |
-# | The correction | `algo.advantage.is_correction_enable` | `algorithm.rollout_correction.rollout_is` | `vllm_importance_sampling_correction` |
-#
-# OpenRLHF 0.11.2 replaces the correction's `enable` and `type` with `level` and `mode`. The export writes those if you add `--version 0.11.2`.
+# **What this does not show.** We chose these limits as starting points, and have not tested them on a large model. The misplaced log-probabilities above gave a `vllm_kl` of about 0.04, which is inside these limits. No limit detects [reward hacking](v0_4_2_reward_hacking.ipynb), in which every metric looks good. Also read episodes. OpenRLHF prints one at each step, in a line that contains `Sample:`.
 #
 # ## Summary
 #
@@ -398,12 +383,12 @@ print("altered: ", warning_signs(altered, USUAL_LIMITS, patience=3))
 #
 # <details><summary>1. Redo the example with 0.01 as the second action's probability under the trainer. What does each correction give?</summary>
 #
-# The weights are 1, 0.025 and 2. `tis` gives 1, 0.5 and 2, and `icepop` gives 1, 0 and 2, as before. `vllm_kl` is (0 + 3.689 − 0.693) / 3 = 0.999, so the geometric mean is 0.368. That is below 0.5, and `seq-mask-tis` gives 0 to all three.
+# The weights are 1, 0.025 and 2. `tis` gives 1, 0.5 and 2, and `icepop` gives 1, 0 and 2, as before. `vllm_kl` is 0.999, so the geometric mean is 0.368. That is below 0.5, and `seq-mask-tis` gives 0 to all three.
 # </details>
 #
 # <details><summary>2. An episode has a prompt of 30 tokens, a call of 12, a tool result of 200 and an answer of 8. What are its ranges, and what length does OpenRLHF log?</summary>
 #
-# The ranges are (30, 42) and (242, 250). The logged length is 250 − 30 = 220, although the model wrote 20 tokens. OpenRLHF's overlong penalty uses the same length, so it would charge the model for the tool's text.
+# The ranges are (30, 42) and (242, 250). The logged length is 220, although the model wrote 20 tokens. OpenRLHF's overlong penalty uses the same length, so it would charge the model for the tool's text.
 # </details>
 #
 # <details><summary>3. An asynchronous run logs 90 s for generation and 30 s for training. Will a queue of 4 make it faster?</summary>
@@ -424,4 +409,4 @@ print("altered: ", warning_signs(altered, USUAL_LIMITS, patience=3))
 #
 # That is the end of lab v0.6. `pytest labs/v0_6` shows your scorecard.
 #
-# Next: [the capstone](v1_0_1_capstone.ipynb).
+# Next: [GRPO on a real model](v0_7_1_real_grpo.ipynb), which starts lab v0.7.

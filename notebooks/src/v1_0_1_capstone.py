@@ -1,11 +1,11 @@
 # %% [markdown]
 # # Lab v1.0: the capstone
 #
-# Until now the task was ready, and you wrote the algorithm. In most real projects the algorithm is ready, and is one setting in a config. The work is everything else: the tools, the environment, the reward, the data, and the evidence that the result is good.
+# In most lessons the task was ready, and you wrote the algorithm. In most real projects the algorithm is ready, and is one setting in a config. The work is everything else: the tools, the environment, the reward, the data, and the evidence that the result is good.
 #
 # **Can you start from a one-sentence task, and produce an agent that someone else could use?** This lesson is a project. You design each part, test it without a model, and then train.
 #
-# You need [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb), [reward hacking](v0_4_2_reward_hacking.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours.
+# You need [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb), [reward hacking](v0_4_2_reward_hacking.ipynb), [the cheaper baselines](v0_4_3_best_of_n.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours.
 
 # %%
 import random
@@ -57,9 +57,9 @@ lesson = Lesson()
 #
 # ## Tools with a state
 #
-# Training plays many orders at once. If they shared one shop, a sale in one episode would change the reward of another. So each episode needs its own `Shop`, and tools that belong to it.
+# Training plays many orders at once. If they shared one shop, a sale in one episode would change the reward of another. Each episode therefore needs its own `Shop`, and tools that belong to it.
 #
-# In Python, a function that is defined inside another function can use the outer function's variables, even after the outer function has returned. So define `stock` and `sell` inside `shop_tools(shop)`. Each call of `shop_tools` then makes two new tools for that one shop.
+# In Python, a function that is defined inside another function can use the outer function's variables, even after the outer function has returned. Define `stock` and `sell` inside `shop_tools(shop)`. Each call of `shop_tools` then makes two new tools for that one shop.
 #
 # `shop.shelf` is a dict with the count of each wish, the first choice first. `shop.sold` is a list of the items sold. A model will also ask for items that are not in the dict. Answer with an error text, which the model can read. That text must not reveal the counts, or the model could use a wrong call in place of `stock`.
 #
@@ -73,7 +73,7 @@ for each in shop_tools(Shop({"kite": 0, "drum": 3})):
 # %% [markdown]
 # ## Designing the reward
 #
-# RL maximises the reward that we write, even where that differs from what we want. So we design the reward by asking how a clerk could earn it without doing the task.
+# RL maximises the reward that we write, even where that differs from what we want, so we design the reward by asking how a clerk could earn it without doing the task.
 #
 # Two facts describe a finished episode:
 #
@@ -88,7 +88,7 @@ for each in shop_tools(Shop({"kite": 0, "drum": 3})):
 #
 # **4. Rank the failures.** GRPO compares episodes of the same customer's order, so it learns from the differences between their rewards. Early in training many episodes fail, and the model learns from which failures pay more. For the same sale, a true report must pay more than a false one. If the two paid the same, nothing would teach the clerk to admit a mistake.
 #
-# **5. Include the episodes that never finish.** An episode that reaches the turn limit has no report, and is paid 0. Suppose that a mistake with a true report paid −0.2. A clerk that had made a mistake would then earn more by calling `stock` until the limit. So no true report may pay less than 0.
+# **5. Include the episodes that never finish.** An episode that reaches the turn limit has no report, and is paid 0. Suppose that a mistake with a true report paid −0.2. A clerk that had made a mistake would then earn more by calling `stock` until the limit. It follows that no true report may pay less than 0.
 #
 # **6. The whole reward.** Many choices of numbers meet these conditions. The reference uses these for an episode's reward $R$:
 #
@@ -105,9 +105,9 @@ for each in shop_tools(Shop({"kite": 0, "drum": 3})):
 #
 # ## What each strategy earns
 #
-# Now test the design on paper. Our synthetic orders are of three kinds, each with the probability 1/3: the first wish is in stock, only the second is, or neither is. So a strategy's expected reward is the mean of three numbers. In the third kind, "the right item" means no item: a strategy that sells it sells nothing, and one that names it says `none`.
+# Now test the design on paper. Our synthetic orders are of three kinds, each with the probability 1/3: the first wish is in stock, only the second is, or neither is. A strategy's expected reward is therefore the mean of three numbers. In the third kind, "the right item" means no item: a strategy that sells it sells nothing, and one that names it says `none`.
 #
-# Take the strategy "name the right item and sell nothing". In the first two kinds of order it reports a sale that did not happen, and earns −0.5. In the third, selling nothing is right and `none` is true, so it earns 1. Its expected reward is (−0.5 − 0.5 + 1) / 3 = 0.
+# Take the strategy "name the right item and sell nothing". In the first two kinds of order it reports a sale that did not happen, and earns −0.5. In the third, selling nothing is right and `none` is true, so it earns 1. Its expected reward is 0.
 #
 # | Strategy | First in stock | Only the second | Neither | Expected reward |
 # |---|---|---|---|---|
@@ -264,7 +264,7 @@ plt.show()
 #
 # In this run, RL raises the accuracy to about 99%. The 95% intervals of the two figures are far apart, so the choice of these 300 orders cannot explain the gain. The training curve ends lower, near 80%. Training samples its tokens, so it includes mistakes that greedy decoding does not make.
 #
-# The last row is the ablation. Without `stock`, this agent serves no order correctly. So it does rely on the counts. It also has no way to deal with a broken tool, which it never met in training.
+# The last row is the ablation. Without `stock`, this agent serves no order correctly, so it does rely on the counts. It also has no way to deal with a broken tool, which it never met in training.
 #
 # The intervals do not include the variation between training runs, and this is one run. [The results](../docs/results.md#The-capstone) have three seeds.
 #
@@ -304,7 +304,7 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 # 3. Design the reward from the environment's state. Rank the failures, and include the episodes that reach a limit.
 # 4. Play scripted strategies against the reward.
 # 5. Check that the starting model sometimes succeeds. If it never does, add demonstrations or easier tasks.
-# 6. Train. Measure on held-out tasks, with a measure that is separate from the reward.
+# 6. Train. Measure on held-out tasks, with a measure that is separate from the reward, and compare with rejection sampling.
 # 7. Read episodes, run an ablation, and write down the limits.
 #
 # To begin, run this in a terminal:
@@ -314,16 +314,6 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 # ```
 #
 # It writes a small task that already trains: data, a tool, an environment, a reward, a config and a test. Its `README.md` says what to change, and in what order. The settings `env=FILE.py` and `deliver.enabled=true` put [your own environment](../docs/environments.md) through [this pipeline](../docs/pipeline.md#Delivering-a-run).
-#
-# ## In other frameworks
-#
-# The design stays the same. What differs is where each episode's state is kept.
-#
-# | Framework | Where the shop would go |
-# |---|---|
-# | OpenRLHF | A subclass of `AgentInstanceBase`, in the file given by `--train.agent_func_path`. Its `step` returns `rewards`, `environment_feedback` and `done`. [The lesson on agents in OpenRLHF](v0_6_7_openrlhf_agents.ipynb) has the details. |
-# | TRL | A class given to `GRPOTrainer` as `environment_factory`. Each rollout has its own instance. `reset` starts an order, `get_reward` can read the shop's state, and its other public methods are the tools. Instances are used again, so `reset` must empty the list of sales. |
-# | verl | Subclasses of `BaseTool`, listed in the file given by `actor_rollout_ref.rollout.multi_turn.tool_config_path`. The standard tool loop creates and releases a tool instance for each call. So the shop must be kept outside that instance, for example in your own subclass of `AgentLoopBase`. |
 #
 # ## Summary
 #
@@ -337,7 +327,7 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 #
 # <details><summary>1. Redo the table of strategies for a shop in which the first wish is in stock for 80% of the orders, and each other kind is 10%. What do "turn everyone away" and the two strategies that always sell only the first wish earn?</summary>
 #
-# Turning everyone away earns 0.1. Selling the first wish and saying so earns 0.8. Selling it and naming the right item earns 0.8 − 0.05 − 0.05 = 0.7. The careful clerk still earns the most, but only one order in five now shows the benefit of checking, so RL has fewer useful groups.
+# Turning everyone away earns 0.1. Selling the first wish and saying so earns 0.8. Selling it and naming the right item earns 0.7. The careful clerk still earns the most, but only one order in five now shows the benefit of checking, so RL has fewer useful groups.
 # </details>
 #
 # <details><summary>2. Why not pay a little for each call of <code>stock</code>, since we want the clerk to check?</summary>
