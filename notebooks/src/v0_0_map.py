@@ -18,12 +18,15 @@
 # earns 1, and the baseline is the mean of the six rewards.
 
 # %%
+import matplotlib.pyplot as plt
 import torch
 
+from agentrl_lab.course.plots import panels, use_course_style
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.lm.sampling import Sampling, sample
 from agentrl_lab.rewards import grade_answer
 
+use_course_style()
 policy = load_policy("tiny", "cpu")
 prompt = policy.chat.prompt([{"role": "user", "content": "What is 7+8+5+9?"}])
 torch.manual_seed(0)
@@ -38,63 +41,29 @@ for reply, reward in zip(replies, rewards, strict=True):
 
 # %% [markdown]
 # In the saved output, two of the six replies are right, so the baseline is 0.33. The right replies get the advantage +0.67, and the wrong ones −0.33.
-#
-# Sometimes the model writes out its steps, and sometimes it guesses. Nobody tells it that steps are better, and a
-# lucky guess earns the same reward. But replies with steps are right more often, so over many sums they become more likely.
+# Sometimes the model writes out its steps, and sometimes it guesses. The next cell samples 100 replies, to compare the two.
+
+# %%
+tries = sample(policy.model, [prompt] * 100, Sampling(48), policy.chat.stop_ids)
+replies = [policy.chat.text(each.tokens) for each in tries]
+axes = panels(width=6, height=1.8)
+for label, has_steps in ("guesses", False), ("with steps", True):
+    right = [grade_answer(reply, "29") for reply in replies if ("=" in reply) == has_steps]
+    bars = axes.barh(label, sum(right) / len(right), color="C0")
+    axes.bar_label(bars, [f"{sum(right)} of {len(right)}"], padding=4)
+axes.set(title="Replies with steps are right more often", xlabel="share right", xlim=(0, 1.15))
+plt.show()
+
+# %% [markdown]
+# Nobody tells the model that steps are better, and a lucky guess earns the same reward. But over many sums, the replies with steps become more likely.
 # The lessons are grouped into labs, numbered v0.1 to v1.0. In lab v0.4 this alone takes the model from about half of the sums right to nearly all.
 #
 # ## From games to agents
 #
-# Each method in this picture keeps most of the one before it. The arrow says what changes, and the sections below explain the names.
-
-# %%
-import matplotlib.pyplot as plt
-
-RULE, PREFERENCE, PRACTICE = "#cfe3f5", "#fde0bd", "#e4e6e9"
-boxes = {  # title: x, y, colour, landmark, lab
-    "RL for games": (0, 4, RULE, "AlphaGo 2016, PPO 2017", "lab v0.1"),
-    "RLHF": (0, 3, PREFERENCE, "InstructGPT 2022", "labs v0.2 and v0.3"),
-    "DPO": (1, 3, PREFERENCE, "2023", "lab v0.3"),
-    "GRPO with a verifier": (0, 2, RULE, "GRPO 2024, R1 2025", "labs v0.3 and v0.4"),
-    "Agentic RL": (0, 1, RULE, "Search-R1 2025", "lab v0.5"),
-    "In practice": (1, 1, PRACTICE, "scaling and debugging", "labs v0.6 and v1.0"),
-}
-arrows = [
-    (
-        "RL for games",
-        "RLHF",
-        "an action is a token, and the reward is learned from people's choices",
-    ),
-    ("RLHF", "DPO", "no reward model,\nand no sampling"),
-    (
-        "RLHF",
-        "GRPO with a verifier",
-        "a group replaces the critic, and a program checks the answer",
-    ),
-    ("GRPO with a verifier", "Agentic RL", "tools and other players respond, over many turns"),
-    ("Agentic RL", "In practice", "more machines,\nand a task of your own"),
-]
-_, axes = plt.subplots(figsize=(8.4, 6.2), dpi=90, layout="constrained")
-W, H = 0.29, 0.29  # half a box
-for title, (x, y, colour, landmark, lab) in boxes.items():
-    axes.add_patch(plt.Rectangle((x - W, y - H), 2 * W, 2 * H, facecolor=colour, edgecolor="0.4"))
-    axes.text(x, y + 0.15, title, ha="center", va="center", size=12, weight="bold")
-    axes.text(x, y - 0.1, f"{landmark}\n{lab}", ha="center", va="center")
-for start, end, change in arrows:
-    (x, y), (to_x, to_y) = boxes[start][:2], boxes[end][:2]
-    if x == to_x:
-        axes.annotate("", (x, to_y + H), (x, y - H), arrowprops={"arrowstyle": "-|>"})
-        axes.text(x + 0.03, y - 0.5, change, va="center", style="italic")
-    else:
-        axes.annotate("", (to_x - W, y), (x + W, y), arrowprops={"arrowstyle": "-|>"})
-        axes.text(x + 0.5, y + 0.05, change, ha="center", va="bottom", style="italic")
-key = [plt.Rectangle((0, 0), 1, 1, facecolor=c, edgecolor="0.4") for c in (RULE, PREFERENCE)]
-axes.legend(key, ["rewarded by a rule", "rewarded by preferences"], frameon=False)
-axes.set(xlim=(-0.32, 1.32), ylim=(0.65, 4.35))
-axes.axis("off")
-plt.show()
-
-# %% [markdown]
+# Each method in this picture keeps most of the one before it. Blue methods are rewarded by a rule, and orange ones by preferences.
+#
+# ![From RL for games to RLHF, and from there to DPO, or to GRPO with a verifier, agentic RL and real agents. Each arrow says what changes.](diagrams/methods_map.svg)
+#
 # ### Games
 #
 # AlphaGo (2016), a program for the board game Go, first imitated the moves of human experts. It then improved by playing against itself, with
@@ -130,7 +99,7 @@ plt.show()
 #
 # In all of those methods, the model writes one reply and is scored. An *agent* acts, reads the response, and acts again. Each of its messages is a *turn*, and one whole attempt is an *episode*. It may call a search engine, as in Search-R1 (2025), or talk to other players. The update changes very
 # little. Most of the new work is in the *environment*, the program that responds to the agent. Which tokens did the model write,
-# and which did it only read? Which of ten turns caused the win? Can the agent get the reward without doing the task? Labs v0.5 and v0.6 answer these questions.
+# and which did it only read? Which of ten turns caused the win? Can the agent get the reward without doing the task? Labs v0.5 to v0.7 answer these questions.
 #
 # ## Four questions to ask of any method
 #
@@ -149,10 +118,9 @@ plt.show()
 #
 # ## The whole course
 #
-# The course has 47 notebooks: this map, and 46 lessons in seven labs. Each coloured box below is one notebook, and each lab is read from left to right. Orange boxes are the main path from a first RL problem to a trained agent.
-# Green boxes are *builds*, in which you write whole training loops yourself. Blue boxes are the other notebooks. The routes after the list of lessons say which ones to take first.
+# The course has 49 notebooks: this map, and 48 lessons in eight labs. Each lab is read from left to right. The three orange boxes are the short route to GRPO. Green boxes are *builds*, in which you write whole training loops yourself.
 #
-# ![The seven labs in order, with a box for each notebook. The main path runs from bandits through policy gradients, PPO, language models and GRPO to tools and rollouts.](diagrams/course_map.svg)
+# ![The eight labs in order, with a box for each notebook. The short route is policy gradients, language models and GRPO.](diagrams/course_map.svg)
 #
 # ### [Lab v0.1](../labs/v0_1/README.md): RL by hand
 #
@@ -197,34 +165,35 @@ plt.show()
 #
 # ### [Lab v0.4](../labs/v0_4/README.md): verifiable rewards, and OpenRLHF
 #
-# You repeat R1-Zero's method on a tiny model, and prepare the same run for OpenRLHF, a library that trains large models on GPUs.
+# You repeat R1-Zero's method on a tiny model, compare it with cheaper methods, and prepare the same run for OpenRLHF, a library that trains large models on GPUs.
 #
 # | Lesson | The question that it answers |
 # |---|---|
 # | [Verifiable rewards](v0_4_1_rlvr.ipynb) | Can a model learn to write out its steps, when only its answer is checked? |
 # | [Reward hacking](v0_4_2_reward_hacking.ipynb) | What does a model learn from a verifier that has a flaw? |
+# | [When not to use RL](v0_4_3_best_of_n.ipynb) | How far do best-of-n, voting and rejection sampling get? |
 # | [Inside OpenRLHF](v0_4_4_openrlhf.ipynb) | How does a large framework carry out one training step? |
 # | [Running OpenRLHF](v0_4_5_openrlhf_rlvr.ipynb) | Which flags and how much memory does a run need? |
 #
 # ### [Lab v0.5](../labs/v0_5/README.md): agents
 #
-# You train agents that use tools, and a team that wins at werewolf, a game with hidden roles, but loses to a new opponent.
+# You train tiny agents that use tools, search, write code and play werewolf, a game with hidden roles.
 #
 # | Lesson | The question that it answers |
 # |---|---|
 # | [Tools](v0_5_1_tools.ipynb) | How does a model use a tool, and can RL teach it when to do so? |
 # | [Rollouts and loss masks](v0_5_2_rollouts.ipynb) | Which tokens of an agent's conversation are trained, and why? |
-# | [Credit for each turn](v0_5_4_credit.ipynb) | Which rewards should each turn be scored with? |
-# | [Many agents, one reward](v0_5_8_werewolf.ipynb) | Can a team of agents learn from one win or loss? |
 # | [Build: a tool agent](v0_5_3_build.ipynb) | How much of your GRPO must change to train an agent? |
-# | [A real model on public data (optional)](v0_7_4_svamp.ipynb) | How do we measure a real model's gain, so that others can trust it? |
-# | [Self-play](v0_5_9_self_play.ipynb) | Which opponents should a policy train against? |
-# | [Search](v0_5_5_search.ipynb) | Can a model learn to search from the final answer alone? |
 # | [Credit over many turns](v0_5_4_credit.ipynb) | Can each step get its own credit, when only the end pays? |
+# | [Search](v0_5_5_search.ipynb) | Can a model learn to search from the final answer alone? |
+# | [Context](v0_5_6_context.ipynb) | How do we train an agent whose episode is longer than its context? |
+# | [Code](v0_5_7_code.ipynb) | What must a reward for code check, so that the agent cannot cheat? |
+# | [Werewolf](v0_5_8_werewolf.ipynb) | Can a team of agents learn from one win or loss? |
+# | [Self-play](v0_5_9_self_play.ipynb) | Which opponents should a policy train against? |
 #
-# ### [Lab v0.6](../labs/v0_6/README.md): scale, and agents in practice
+# ### [Lab v0.6](../labs/v0_6/README.md): scale and debugging
 #
-# You correct the errors of large runs, repair five broken runs, and see two agents cheat.
+# You correct the errors of large runs, and repair five broken runs.
 #
 # | Lesson | The question that it answers |
 # |---|---|
@@ -234,12 +203,20 @@ plt.show()
 # | [Dynamic sampling](v0_6_4_dynamic_sampling.ipynb) | What should we do with groups whose rewards are all equal? |
 # | [The clinic](v0_6_5_clinic.ipynb) | Can you find a run's fault from its curves and transcripts? |
 # | [Build: GRPO for a long run](v0_6_6_build.ipynb) | Can you refill a batch and split it into parts, and keep the gradient correct? |
-# | [An agent that writes code](v0_5_7_code.ipynb) | What must a reward for code check, so that the agent cannot cheat? |
-# | [Context](v0_5_6_context.ipynb) | How do we train an agent whose episode is longer than its context? |
-# | [Judges and rubrics](v0_7_5_judges.ipynb) | When is it safe to train against another model's grades? |
-# | [On-policy distillation](v0_7_3_zero_reward.ipynb) | How much faster does a model learn if a teacher grades every token? |
-# | [Your own agent](v0_7_6_own_agent.ipynb) | Can we train an existing agent without changing its code? |
 # | [Agents in OpenRLHF](v0_6_7_openrlhf_agents.ipynb) | How does a multi-turn agent run in OpenRLHF? |
+#
+# ### [Lab v0.7](../labs/v0_7/README.md): real agents
+#
+# You train real models with your own code. This lab needs downloads.
+#
+# | Lesson | The question that it answers |
+# |---|---|
+# | [GRPO on a real model](v0_7_1_real_grpo.ipynb) | What must change in your GRPO when the model is real? |
+# | [Build: a BabyAI agent](v0_7_2_build.ipynb) | Can your own environment and loop make a real agent better? |
+# | [When every reward is 0](v0_7_3_zero_reward.ipynb) | How do we start when the model never succeeds? |
+# | [Measuring a gain](v0_7_4_svamp.ipynb) | How do we measure a gain, so that others can trust it? |
+# | [Judges and rubrics](v0_7_5_judges.ipynb) | When is it safe to train against another model's grades? |
+# | [Your own agent](v0_7_6_own_agent.ipynb) | Can we train an existing agent without changing its code? |
 #
 # ### [Lab v1.0](../labs/v1_0/README.md): the capstone
 #
@@ -251,58 +228,30 @@ plt.show()
 #
 # ## Routes
 #
-# You need Python, a little NumPy and PyTorch, and school mathematics. You need no RL. Each lesson begins by naming the lessons that it uses, so you can go back if a route has skipped one that you need.
-# A route that leaves out the builds teaches you to understand the methods. To learn to write them, also do the build of each lab.
+# You need Python, a little NumPy and PyTorch, and school mathematics. You need no RL. Each lesson begins by naming the lessons that it uses, so you can go back if a route has skipped one.
+#
+# ### GRPO in an afternoon
+#
+# These three lessons need no others. Each says which of its sections you may skip.
+#
+# 1. [Policy gradients](v0_1_4_policy_gradients.ipynb)
+# 2. [Language models](v0_2_1_language_models.ipynb)
+# 3. [GRPO](v0_3_5_grpo.ipynb)
 #
 # ### You are new to RL
 #
-# Take every lesson in order, if you can. If you have less time, follow the orange boxes:
-#
-# 1. [Bandits](v0_1_1_bandits.ipynb), [MDPs and values](v0_1_2_mdps.ipynb) and [Q-learning](v0_1_3_q_learning.ipynb)
-# 2. [Policy gradients](v0_1_4_policy_gradients.ipynb), [Baselines](v0_1_5_baselines.ipynb) and [GAE](v0_1_6_gae.ipynb)
-# 3. [Trust regions](v0_1_7_trust_regions.ipynb) and [PPO](v0_1_8_ppo.ipynb)
-# 4. [Language models](v0_2_1_language_models.ipynb), [SFT](v0_2_2_sft.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
-# 5. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 6. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
+# Take every lesson in order. If you have less time, take lab v0.1, the three lessons above, and then the route to agents.
 #
 # ### You know RL, but not language models
 #
-# Skip lab v0.1.
+# Begin at lab v0.2. If you do not need preferences, skip reward models, RLHF and DPO.
 #
-# 1. [Language models](v0_2_1_language_models.ipynb), [SFT](v0_2_2_sft.ipynb) and [Reward models](v0_2_3_reward_models.ipynb)
-# 2. [The KL penalty](v0_3_1_kl.ipynb) and [RLHF](v0_3_2_rlhf.ipynb)
-# 3. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 4. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
+# ### You know GRPO, and want agents
 #
-# ### You have fine-tuned a model
-#
-# You know SFT, so learn the RL that comes after it.
-#
-# 1. [MDPs and values](v0_1_2_mdps.ipynb), [Policy gradients](v0_1_4_policy_gradients.ipynb) and [Baselines](v0_1_5_baselines.ipynb)
-# 2. [GAE](v0_1_6_gae.ipynb), [Trust regions](v0_1_7_trust_regions.ipynb) and [PPO](v0_1_8_ppo.ipynb)
-# 3. [Reward models](v0_2_3_reward_models.ipynb), [The KL penalty](v0_3_1_kl.ipynb) and [DPO](v0_3_3_dpo.ipynb)
-# 4. [Baselines without a critic](v0_3_4_estimators.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [Verifiable rewards](v0_4_1_rlvr.ipynb)
-# 5. [Tools](v0_5_1_tools.ipynb) and [Rollouts and loss masks](v0_5_2_rollouts.ipynb)
-#
-# ### You want GRPO as soon as possible
-#
-# GRPO has no critic, so you can skip the parts of these lessons that train one.
-#
-# 1. [Policy gradients](v0_1_4_policy_gradients.ipynb) and [Baselines](v0_1_5_baselines.ipynb)
-# 2. [Trust regions](v0_1_7_trust_regions.ipynb), for the probability ratio, and [PPO](v0_1_8_ppo.ipynb), for the clipped loss
-# 3. [Language models](v0_2_1_language_models.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
-# 4. [Baselines without a critic](v0_3_4_estimators.ipynb) and [GRPO](v0_3_5_grpo.ipynb)
-# 5. [Build: DPO and GRPO](v0_3_7_build.ipynb), for its second half
-#
-# ### You use GRPO, and want agents
-#
-# Begin at lab v0.5.
-#
-# 1. [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_2_rollouts.ipynb) and [Credit for each turn](v0_5_4_credit.ipynb)
-# 2. [Build: a tool agent](v0_5_3_build.ipynb)
-# 3. [Credit over many turns](v0_5_4_credit.ipynb) and [Context](v0_5_6_context.ipynb)
-# 4. The one nearest to your task: [Search](v0_5_5_search.ipynb), [An agent that writes code](v0_5_7_code.ipynb), [Many agents, one reward](v0_5_8_werewolf.ipynb) or [Your own agent](v0_7_6_own_agent.ipynb)
-# 5. [The capstone](v1_0_1_capstone.ipynb)
+# 1. [Verifiable rewards](v0_4_1_rlvr.ipynb) and [When not to use RL](v0_4_3_best_of_n.ipynb)
+# 2. [Tools](v0_5_1_tools.ipynb), [Rollouts and loss masks](v0_5_2_rollouts.ipynb), [the build](v0_5_3_build.ipynb) and [Credit over many turns](v0_5_4_credit.ipynb)
+# 3. [GRPO on a real model](v0_7_1_real_grpo.ipynb), [the BabyAI build](v0_7_2_build.ipynb) and [When every reward is 0](v0_7_3_zero_reward.ipynb)
+# 4. The lesson of lab v0.5 or v0.7 that is nearest to your task, and then [the capstone](v1_0_1_capstone.ipynb)
 #
 # ### You must run OpenRLHF
 #
@@ -319,7 +268,7 @@ plt.show()
 #
 # 1. [The clinic](v0_6_5_clinic.ipynb), for the method of finding a fault
 # 2. The reward rises, but the replies are bad: [Reward hacking](v0_4_2_reward_hacking.ipynb) and [The KL penalty](v0_3_1_kl.ipynb)
-# 3. The reward does not move, and most groups have equal rewards: [Dynamic sampling](v0_6_4_dynamic_sampling.ipynb)
+# 3. The reward does not move, and most groups have equal rewards: [Dynamic sampling](v0_6_4_dynamic_sampling.ipynb) and [When every reward is 0](v0_7_3_zero_reward.ipynb)
 # 4. The replies become too long, or all alike: [Overlong replies](v0_6_3_length.ipynb) and [GRPO's variants](v0_3_6_variants.ipynb)
 # 5. The sampler and the trainer disagree on probabilities: [Asynchronous sampling](v0_6_1_scale.ipynb)
 # 6. An agent learns very slowly: [Rollouts and loss masks](v0_5_2_rollouts.ipynb) and [Credit over many turns](v0_5_4_credit.ipynb)
@@ -331,13 +280,12 @@ plt.show()
 #
 # Where a lesson says "Predict", decide on your answer before you run the next cell. A wrong prediction shows you what you had not yet understood.
 #
-# Every lesson runs on two CPU cores, offline, because the model has only a million parameters. That is enough to
-# show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
-# The same code trains [real models](../docs/models.md). The optional runs with a real model or with OpenRLHF need a download.
+# Every lesson runs on two CPU cores. Outside lab v0.7 they run offline, on a model of only a million parameters. That is enough to show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
+# Lab v0.7 downloads [real models](../docs/models.md) of a few hundred million parameters, and each of its lessons says what it needs. The optional runs with OpenRLHF need a download too.
 #
 # Each lesson says how much time to allow. Once you have started an exercise, `agentrl-lab start` opens the lesson that you have reached.
 # [Taking the course](../docs/course.md) covers grading and hints, and [the glossary](../docs/glossary.md)
-# has the terms in English and Chinese.
+# has the terms in English and Chinese. [An appendix](../docs/frameworks.md) gives our settings' names in OpenRLHF, TRL and verl.
 #
 # ## Reading
 #
