@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.1, lesson 9, a build: REINFORCE and PPO from an empty page
+# # Lab v0.1, lesson 9: build REINFORCE and PPO from an empty page
 #
 # So far you have written formulas, and the library's training loop has called them. **Can you write the loop too?**
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.2, lesson 4, a build: a sampler and SFT from an empty page
+# # Lab v0.2, lesson 4: build a sampler and SFT from an empty page
 #
 # Training an agent needs two loops. One makes the model write, and the other changes its weights. So far, the library has run both loops, and has called your functions from inside them.
 #

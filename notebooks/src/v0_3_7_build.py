@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.3, lesson 7, a build: DPO and GRPO from an empty page
+# # Lab v0.3, lesson 7: build DPO and GRPO from an empty page
 #
 # So far you have written formulas, and other code has called them. In real work, most mistakes are in that other code: a mask that is shifted by one position, or a reference model that is trained by accident.
 #

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Lab v0.6, lesson 6, a build: your GRPO for a long run
+# # Lab v0.6, lesson 6: build your GRPO for a long run
 #
 # [Your GRPO](v0_3_7_build.ipynb) meets two problems in a long run with a large model. First, as the model improves, more groups are idle: all their rewards are equal, so they give no gradient. Second, the batch does not fit in memory. An agent's long episodes make the second problem worse.
 #
