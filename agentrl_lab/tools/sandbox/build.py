@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,13 +33,14 @@ def load_component(engine: Engine) -> Component:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            try:
-                return Component.deserialize_file(engine, str(path))
-            except WasmtimeError:  # it is absent, damaged, or made for another processor
-                compiled = _compile(engine).serialize()
-                with replacing(path) as file:
-                    file.write(compiled)
-                return Component.deserialize_file(engine, str(path))
+            # It may be absent, damaged, or made for another processor. It is read and not mapped,
+            # since Windows cannot replace a file that another process has mapped.
+            with suppress(FileNotFoundError, WasmtimeError):
+                return Component.deserialize(engine, path.read_bytes())
+            compiled = _compile(engine).serialize()
+            with replacing(path) as file:
+                file.write(compiled)
+            return Component.deserialize(engine, bytes(compiled))
     except OSError as error:
         raise UserError(
             f"The sandbox cannot be kept in {folder}: {error}. Set AGENTRL_LAB_CACHE to a folder."

@@ -1,7 +1,7 @@
 # Turn requests into calls. Each row of data.train has a `query`, its `tools` and the right `calls`.
 trainer: rl
 model: ibm-granite/granite-4.0-350m
-steps: 6
+steps: 4
 data:
   train: snips-mix
 reward: calls
@@ -9,10 +9,10 @@ lora:
   rank: 16
 # Labels follow conventions that a model cannot find by trying, so they are shown first.
 warm_start:
-  steps: 64
+  steps: 56
   data: labels
   batch_size: 16
-  lr: 4.0e-4
+  lr: 5.0e-4
 rollout:
   prompts: 16
   samples: 4
