@@ -60,7 +60,8 @@ class Experiment:
             "start, sampled": [self._measure(start, 1.0)],
             "start, greedy": [self._measure(start, 0.0)],
         }
-        tuning = rollouts.tasks[: min(MOST_TUNING_TASKS, len(self.held_out))]
+        (source,) = rollouts.sources.values()
+        tuning = source.tasks[: min(MOST_TUNING_TASKS, len(self.held_out))]
         bias = best_logit_bias(policy, rollouts, tuning, self.temperature)
         token = policy.chat.text([bias.token], show_control=True)
         name = f"{bias.amount:+g} on {token!r}" if bias.amount else "none helps"

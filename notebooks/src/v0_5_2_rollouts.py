@@ -1,9 +1,9 @@
 # %% [markdown]
-# # Lab v0.5, lesson 1b: rollouts and loss masks
+# # Lab v0.5, lesson 2: rollouts and loss masks
 #
-# An agent's conversation has two authors. The model writes the replies, and the environment writes the observations between them. GRPO makes the tokens of a good episode more likely. Should that include a calculator's result?
+# We trained the calculator agent with code for single replies, which trains every token after the prompt. Nothing raised an error. But the agent hardly learned, because most of each update went into predicting the calculator's output.
 #
-# The answer is no. Code that gets this wrong runs without any error, and trains a worse agent. This lesson follows an episode from sampling to the loss, and derives the rule.
+# An agent's conversation has two authors: the model and the environment. This lesson follows an episode from sampling to the loss, and derives which tokens belong in it. The later lessons all use this result.
 #
 # **How do we train on a conversation in which the model wrote only some of the tokens?** You need [policy gradients](v0_1_4_policy_gradients.ipynb), the loss mask from [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about an hour and a half.
 
@@ -13,9 +13,15 @@ import torch
 
 from agentrl_lab.course.displays import show_tokens
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
+from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, plot_trials, print_figures
+from agentrl_lab.envs import ToolEnv
 from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.rewards import answer
+from agentrl_lab.rl import RLTrainer, Rollouts
 from agentrl_lab.rollout.masks import action_masks, action_spans
+from agentrl_lab.tasks.word_problems import word_problem_tasks
+from agentrl_lab.tools import Toolbox, calculator
 
 lesson = Lesson()
 
@@ -32,7 +38,7 @@ lesson = Lesson()
 #
 # ## Collecting rollouts
 #
-# A model samples 64 replies in one batch much faster than it samples them one after another. So we never play one episode to its end by itself. We play all of them in rounds. In each round, every unfinished episode adds its request to one batch. Then each environment responds to its own reply.
+# A model samples 64 replies in one batch much faster than it samples them one after another. We therefore play all the episodes together, in rounds. In each round, every unfinished episode adds its request to one batch. Then each environment responds to its own reply.
 #
 # | | Round 1 | Round 2 | Round 3 |
 # |---|---|---|---|
@@ -41,11 +47,9 @@ lesson = Lesson()
 # | Episode C | call | answer | |
 # | Size of the batch | 3 | 2 | 1 |
 #
-# Six replies take three batches. The number of batches is the number of turns in the longest episode, however many episodes there are.
-#
 # The batch shrinks, so a reply's place in it is not its episode's number. In round 2, the second reply belongs to episode C. If it were given to another episode, that episode would continue with a reply to a different question.
 #
-# The code calls an episode in progress a `Game`. Its dictionary `waiting` holds a request for each seat that must reply now, and is empty when the episode is over. A tool agent has one seat. In [the werewolf game](v0_5_8_werewolf.ipynb) the model fills up to five, and the same loop is used.
+# The code calls an episode in progress a game. Its dictionary `waiting` holds a request for each seat that must reply now, and is empty when the episode is over. A tool agent has one seat. In [the werewolf game](v0_5_8_werewolf.ipynb) the model fills up to five, and the same loop is used.
 #
 # **Exercise.** Write `play_together` in [labs/v0_5/play_together.py](../labs/v0_5/play_together.py). You are given `generate`, which samples one batch, and `advance`, which lets the environments respond.
 
@@ -57,27 +61,17 @@ lesson.check("play_together")
 #
 # Write a rollout $\tau$ as its tokens $z_1, \dots, z_T$, and write $z_{<t}$ for all the tokens before place $t$. The mask $m_t$ is 1 if the model wrote $z_t$, and otherwise 0. The rollout's reward is $R(\tau)$.
 #
-# **1. The objective.** The expected reward is a sum over all possible rollouts. Each is weighted by $P_\theta(\tau)$, its probability when the policy has the weights $\theta$:
+# **1. The policy gradient.** Let $P_\theta(\tau)$ be the rollout's probability under the weights $\theta$. [Lab v0.1](v0_1_4_policy_gradients.ipynb) showed that the expected reward $J$ has the gradient
 #
-# $$J(\theta) = \sum_\tau P_\theta(\tau)\, R(\tau).$$
+# $$\nabla J = \mathbb{E}\big[R(\tau)\, \nabla \log P_\theta(\tau)\big].$$
 #
-# **2. The log-derivative trick.** The derivative of $\log P$ is the derivative of $P$ divided by $P$. So $\nabla P = P\, \nabla \log P$, where $\nabla$ is the gradient with respect to $\theta$. A given rollout's reward does not depend on $\theta$, and therefore
-#
-# $$\nabla J = \sum_\tau P_\theta(\tau)\, R(\tau)\, \nabla \log P_\theta(\tau) = \mathbb{E}\big[R(\tau)\, \nabla \log P_\theta(\tau)\big].$$
-#
-# So far this is the policy gradient of lab v0.1. It remains to find $\nabla \log P_\theta(\tau)$.
-#
-# **3. The probability of a rollout.** The probability of a sequence is a product with one factor for each token: the probability of that token, given the earlier ones. Each factor must come from whoever really chose the token. That is the policy $\pi_\theta$ where the mask is 1, and the environment where it is 0:
+# **2. The probability of a rollout.** The probability of a sequence is a product with one factor for each token: the probability of that token, given the earlier ones. Each factor must come from whoever really chose the token. That is the policy $\pi_\theta$ where the mask is 1, and the environment where it is 0:
 #
 # $$P_\theta(\tau) = \prod_{t:\, m_t = 1} \pi_\theta(z_t \mid z_{<t}) \;\times \prod_{t:\, m_t = 0} p_{\text{env}}(z_t \mid z_{<t}).$$
 #
 # $p_{\text{env}}$ covers the choice of the question, the chat template and the tools.
 #
-# **4. Take the logarithm.** The logarithm of a product is the sum of the logarithms:
-#
-# $$\log P_\theta(\tau) = \sum_{t:\, m_t = 1} \log \pi_\theta(z_t \mid z_{<t}) \;+ \sum_{t:\, m_t = 0} \log p_{\text{env}}(z_t \mid z_{<t}).$$
-#
-# **5. Take the gradient.** Once the call `37*29` has been written, the calculator returns 1073 whatever the model's weights are. So the second sum does not depend on $\theta$, and its gradient is 0. Only the first sum remains. We can write it over all places, if we multiply each term by its mask:
+# **3. Take the logarithm and the gradient.** The logarithm turns both products into sums. Once the call `37*29` has been written, the calculator returns 1073 whatever the model's weights are. The second sum therefore has the gradient 0, and only the first remains:
 #
 # $$\nabla \log P_\theta(\tau) = \sum_{t=1}^{T} m_t\, \nabla \log \pi_\theta(z_t \mid z_{<t}).$$
 #
@@ -87,7 +81,7 @@ lesson.check("play_together")
 # - We never need to know $p_{\text{env}}$, or to differentiate a tool. The environment may be any program, a random one included.
 # - Observations still matter. They are part of $z_{<t}$ for every later token, so the gradient teaches the model how to use them.
 #
-# **6. The whole objective.** GRPO replaces $R$ with an advantage, and clips the update. For a group of $n$ rollouts of one question, with $i$ as the rollout's number:
+# **4. The whole objective.** GRPO replaces $R$ with an advantage, and clips the update. For a group of $n$ rollouts of one question, with $i$ as the rollout's number:
 #
 # $$A_i = \frac{R_i - \text{mean}\{R_j\}}{\text{std}\{R_j\}}, \qquad \rho_{i,t} = \frac{\pi_\theta(z_{i,t} \mid z_{i,<t})}{\pi_{\text{old}}(z_{i,t} \mid z_{i,<t})},$$
 #
@@ -108,11 +102,11 @@ lesson.check("play_together")
 #
 # First find the gradient directly. $J = p \times 0.9 \times q$. Its derivative with respect to $p$ is $0.9\,q = 0.45$, and with respect to $q$ it is $0.9\,p = 0.36$.
 #
-# Now use the formula. Only the last rollout has a reward, and its probability is 0.18. Its written tokens give $\log p + \log q$, whose derivatives are $1/p = 2.5$ and $1/q = 2$. So the gradient is 0.18 × 2.5 = 0.45 and 0.18 × 2 = 0.36. The two methods agree.
+# Now use the formula. Only the last rollout has a reward, and its probability is 0.18. Its written tokens give $\log p + \log q$, whose derivatives are $1/p = 2.5$ and $1/q = 2$. The gradient is 0.18 × 2.5 = 0.45 and 0.18 × 2 = 0.36. The two methods agree.
 #
 # The tool's 0.9 had no term of its own. It affects the result only through how often each rollout occurs.
 #
-# A language model also gives a probability to the tool's result, as it does to any text. Suppose that a third parameter holds this probability, $u = 0.1$. Nothing is ever sampled from it, so $J$ does not depend on $u$, and the true derivative is 0. Without the mask, we add the term $\log u$, whose derivative is $1/u = 10$, and get 0.18 × 10 = 1.8. So the gradient becomes (0.45, 0.36, 1.8), and its largest part cannot improve the reward.
+# A language model also gives a probability to the tool's result, as it does to any text. Suppose that a third parameter holds this probability, $u = 0.1$. Nothing is ever sampled from it, so $J$ does not depend on $u$, and the true derivative is 0. Without the mask, we add the term $\log u$, whose derivative is $1/u = 10$, and get 0.18 × 10 = 1.8. The gradient becomes (0.45, 0.36, 1.8), and its largest part cannot improve the reward.
 #
 # The cell repeats the example with sampled rollouts, as a trainer would.
 
@@ -136,7 +130,7 @@ for label, mask in ("with the mask", [1, 1, 0]), ("without it", [1, 1, 1]):
 #
 # The first way keeps the whole trajectory as one sample. The second makes one sample for each turn, with everything before that reply as its prompt. There the first reply has the mask 0 in the second sample, or it would be trained twice.
 #
-# Both ways train the same five tokens after the same earlier tokens, so they hold the same terms of the loss. Separate turns can go into different minibatches, and can be given equal weight whatever their length. But they repeat their context: here the model reads 6 + 10 = 16 tokens in place of 10. Our default is one sample, and `algo.unit=turn` chooses the other way.
+# Both ways train the same five tokens after the same earlier tokens, so they hold the same terms of the loss. Separate turns can go into different minibatches, but they repeat their context: here the model reads 16 tokens in place of 10. Our default is one sample.
 #
 # **Exercise.** Write `action_masks` in [labs/v0_5/action_masks.py](../labs/v0_5/action_masks.py), which does both.
 
@@ -161,29 +155,38 @@ for label, ids in ("sampled", sampled), ("tokenised again", again):
 # %% [markdown]
 # The update would then train a token that the model never sampled, and every later span would be wrong by one place. Some chat templates also rewrite earlier turns, for example by removing their reasoning. The update would then score a reply after a context that the model never read.
 #
-# Step 3 of the derivation is about the tokens that were really sampled. So we store those ids, and tokenise only the new observations. This rule is called **token-in, token-out**.
+# The derivation is about the tokens that were really sampled, so we store those ids, and tokenise only the new observations. This rule is called **token-in, token-out**.
 #
 # ## A real rollout
 #
-# We train the calculator agent of the last lesson. It uses your `play_together` and `action_masks` once they pass their checks. The cell shows one of its rollouts. Green tokens have the mask 1.
+# We train the calculator agent of the last lesson with plain GRPO. It uses your `play_together` and `action_masks`. The cell shows one of its rollouts, where green tokens have the mask 1.
 
 # %%
-SHORT = {"steps": 32, "eval.limit": 100}
-masked = lesson.train("calculator", SHORT)
-episodes = masked.rollouts("eval", masked.summary["steps"])
-best = max(episodes, key=lambda episode: (episode["reward"], episode["scores"]["tool_calls"]))
-seat = best["seats"]["assistant"]
-spans = action_spans(seat["actions"])
+tasks, toolbox = word_problem_tasks(4000, held_out=False), Toolbox([calculator])
+
+
+def make_trainer(seed):
+    policy, limits = load_policy("tiny", "cpu"), {"max_new_tokens": 24, "max_turns": 4}
+    rollouts = Rollouts(tasks, lambda task: ToolEnv(task, toolbox), [answer], seed=seed, **limits)
+    return RLTrainer(policy, rollouts, optimizer=torch.optim.Adam(policy.parameters(), lr=1e-4))
+
+
+held_out = word_problem_tasks(lesson.size(100, quick=4), held_out=True)
+experiment = Experiment(held_out, lesson.size(24, quick=2), lesson.size([0, 1, 2], quick=[0]))
+masked = experiment.train(make_trainer)
+best = max(masked[0].trainer.episodes, key=lambda e: (e.reward, e.scores["tool_calls"]))
+seat = best.seats["assistant"]
+spans = action_spans(seat.actions)
 (mask,) = action_masks(spans, per_turn=False)
 print(f"{sum(mask)} of {len(mask)} tokens are trained, in the spans {spans}.")
-show_tokens(chat, seat["tokens"], mask)
+show_tokens(chat, seat.tokens, mask)
 
 # %% [markdown]
 # Each result appears twice. It is grey where the tool wrote it, and green where the model copied it. The mask depends on who wrote a token, and not on what the token says.
 #
 # ## What breaks without the mask
 #
-# Code for single-turn RL trains every token after the prompt. Suppose that we use that code for an agent, without changing it.
+# Now we repeat the run from the lesson's opening, which trains every token after the prompt.
 #
 # **Predict.** The calculator's output is always correct. Can it do any harm to train on it?
 
@@ -194,46 +197,35 @@ def all_after_the_prompt(spans, per_turn):
 
 
 with lesson.swapping("action_masks", all_after_the_prompt):
-    unmasked = lesson.train("calculator", SHORT)
-runs = {"masked": [masked], "unmasked": [unmasked]}
-for axes, metric in zip(
-    panels(3, width=3.7), ("accuracy", "grad_norm", "sampler_gap"), strict=True
-):
-    plot_runs(axes, runs, metric, smooth=3)
+    unmasked = experiment.train(make_trainer)
+runs = {"masked": masked, "unmasked": unmasked}
+print_figures(runs, "accuracy")
+plots = [
+    ("accuracy", "right training episodes", "No mask: slower learning"),
+    ("grad_norm", "length of the gradient", "a larger gradient"),
+    ("sampler_gap", "gap to the sampler, in nats", "and a gap that shows the fault"),
+]
+for axes, (metric, ylabel, title) in zip(panels(3, width=3.7), plots, strict=True):
+    plot_trials(axes, runs, metric, ylabel=ylabel, title=title)
 plt.show()
 
 # %% [markdown]
-# **Left.** The masked run rises above 90% on its training episodes. The unmasked run stays near 40%.
+# **Left.** In 24 steps the masked runs rise to about two thirds of their training episodes. All three unmasked runs stay near 40%.
 #
-# **Middle.** `grad_norm` is the length of the gradient. Without the mask it is about ten times as large at the start. The reason is the same as for $u$ in the example. The derivative of a token's log-probability with respect to its logit is 1 minus its probability, as [lab v0.1](v0_1_4_policy_gradients.ipynb) showed.
-# That is near 0 for most tokens that the model wrote, since it found them likely. It is near 1 for a token that the model did not expect. Our model expects neither a result's digits nor the template's tokens around them, because its pretraining masked both.
-#
-# So most of the gradient is about predicting observations. Adam divides each weight's step by the usual size of its gradient, so the useless part also makes the useful part of the step smaller. Where the advantage is negative, the update even makes correct results less likely.
+# **Middle.** Without the mask the gradient starts about ten times as long, for the same reason as $u$'s in the example. The derivative of a token's log-probability with respect to its logit is 1 minus its probability. That is near 0 for most tokens that the model wrote, and near 1 for a result's digits, which it cannot predict. Adam divides each weight's step by the usual size of its gradient, so the useless part also makes the useful step smaller.
 #
 # **Right.** `sampler_gap` detects this fault. It is the mean distance between two log-probabilities of each trained token: the one that the sampler recorded, and the one that the trainer computes. They should be equal. An observation was never sampled, so its record is only a placeholder of 0, and the gap is large.
 #
-# The unmasked run's held-out accuracy, printed above the plots, is still high. Evaluation takes the likeliest token, and a small change was enough to make a call likelier than a guess. So watch the sampled episodes as well as the held-out figure.
+# The held-out table exaggerates the gap, because it is greedy. As [the last lesson's controls](v0_5_1_tools.ipynb) showed, that figure jumps when a call becomes the likeliest reply. The masked runs have passed that point, and the others have not yet.
 #
-# **What this does not show.** This is one seed of a tiny model. The size of the harm depends on how long the observations are, and on how well the model can predict them. A large pretrained model predicts them better than ours. [The lesson on search](v0_5_5_search.ipynb) tries the same mistake with retrieved passages.
-#
-# ## In other frameworks
-#
-# | | The name of the mask | Where it is made |
-# |---|---|---|
-# | OpenRLHF | `action_mask` | The agent's executor returns the spans as `action_ranges`. |
-# | TRL | `tool_mask`, which is multiplied by `completion_mask` | Its tool loop makes it. Your own `rollout_func` returns it as `env_mask`. |
-# | verl | `response_mask` | The agent loop returns it beside `response_ids`. |
-#
-# In all three, 1 means that the model wrote the token. Do not confuse this mask with the attention mask, which is 1 on observations too.
-#
-# Our loop waits for every episode's tool before the next round, so one slow call delays the whole batch. OpenRLHF and verl let each episode continue without waiting for the others, and the sampling engine batches the requests that are ready.
+# **What this does not show.** The harm depends on how long the observations are, and on how well the model predicts them. [The results](../docs/results.md#Search) try the same mistake with retrieved passages.
 #
 # ## Summary
 #
 # - A rollout is one growing list of the ids that were read and sampled, with a mask that says who wrote each.
 # - Episodes are played in rounds, with one batch for all the unfinished ones.
 # - The environment's probabilities do not depend on the weights, so its tokens have no term in the policy gradient. They remain in the model's input.
-# - Without the mask, the update also trains the model to predict observations. In our run, that made learning much slower.
+# - Without the mask, the update also trains the model to predict observations. In our runs, that made learning much slower.
 #
 # ## Questions
 #
@@ -252,15 +244,10 @@ plt.show()
 # The model sampled its answer after it had read the result. Without the result in the input, we would train it to write 1073 from the question alone. That is a different action in a different state.
 # </details>
 #
-# <details><summary>4. A rollout's replies have the spans (4, 7), (9, 12) and (15, 17). How many tokens are trained, and how many are read, in each of the two ways?</summary>
-#
-# Both ways train 3 + 3 + 2 = 8 tokens. One sample has 17 tokens. Three samples have 7 + 12 + 17 = 36.
-# </details>
-#
 # ## Reading
 #
 # - Achiam, *Spinning Up in Deep RL*, part 3 (2018), which derives the same result for states and actions.
 # - Jin et al., *Search-R1* (2025), which masks retrieved text in the same way, and measures the effect.
 # - Feng et al., *ReTool* (2025), which masks the output of a code interpreter.
 #
-# Next: [credit for each turn](v0_5_4_credit.ipynb).
+# Next: [write a tool agent from an empty page](v0_5_3_build.ipynb).

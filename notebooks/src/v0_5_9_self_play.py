@@ -1,7 +1,7 @@
 # %% [markdown]
-# # Lab v0.5, lesson 5: self-play
+# # Lab v0.5, lesson 9: self-play
 #
-# In [lesson 2](v0_5_8_werewolf.ipynb), a village learned to win every game against one script. But an agent that negotiates, sells or defends a system will meet people and programs that it was never trained against.
+# In [the last lesson](v0_5_8_werewolf.ipynb), a village learned to win every game against one script. We then seated it against wolves who keep quiet, and it lost half of its games. An agent that negotiates, sells or defends a system will also meet people and programs that it was never trained against.
 #
 # **Does a policy that beats one opponent beat others? If not, whom should it train against?** You need that lesson. Allow about an hour and a half.
 
@@ -25,7 +25,7 @@ recorded = json.loads((lesson.course.root / "labs/v0_5/recorded_werewolf.json").
 #
 # In the game of Nim, two players take turns to remove 1, 2 or 3 stones from a pile. Whoever takes the last stone wins.
 #
-# The best play is known: leave a multiple of 4. If the opponent then takes $k$ stones, you take $4 - k$, and so you leave a multiple of 4 again, until you leave 0. So the first player can always win, unless the pile already is a multiple of 4.
+# The best play is known: leave a multiple of 4. If the opponent then takes $k$ stones, you take $4 - k$, and so you leave a multiple of 4 again, until you leave 0. The first player can always win, unless the pile already is a multiple of 4.
 #
 # We have three scripts. `perfect` plays in that way, `random` takes any number, and `takes-one` always takes one stone. Our piles have 1 to 11 stones. Nine of those eleven can be won by the first player, so when both play perfectly, the first player wins 82% of the games.
 #
@@ -64,7 +64,7 @@ print(
 #
 # ## The same thing in werewolf
 #
-# The village that we trained in lesson 2 stays silent, and votes against whoever accuses someone. The scripted wolves always accuse.
+# The village that we trained in the last lesson stays silent, and votes against whoever accuses someone. The scripted wolves always accuse.
 #
 # There is a second script, `sceptic`, which no training has met. Its wolves are mostly quiet, and vote against the player whom the others accuse most. The scripted village beats them in about 40% of the games. Its villagers suspect anyone who has accused an innocent player, or voted against one.
 #
@@ -94,14 +94,14 @@ show_replay(recorded["lost_game"], "The trained village against sceptic's wolves
 #
 # The minimum is a policy's win rate against its hardest opponent. The maximum chooses the policy for which that rate is highest.
 #
-# We cannot try every opponent $o$. So we keep a list of them, the **opponent pool**, and draw opponent $j$ with probability $P_j$. Training then maximises
+# We cannot try every opponent $o$. We keep a list of them, the **opponent pool**, and draw opponent $j$ with probability $P_j$. Training then maximises
 #
 # $$J(\theta) = \sum_j P_j \; W(\pi_\theta, o_j).$$
 #
-# We hold the $P_j$ fixed during a step. So the gradient is the same weighted sum of ordinary policy gradients, and we estimate it by drawing an opponent and playing a group of games.
+# We hold the $P_j$ fixed during a step. The gradient is then the same weighted sum of ordinary policy gradients, and we estimate it by drawing an opponent and playing a group of games.
 #
 # Who should be in the pool? In **self-play** the opponent is the policy itself. The replies of both sides are trained, each with its own side's reward. This opponent is never too strong or too weak, and it finds new ways to win as the policy improves. But a policy that meets only its current version can repeat a cycle: rock loses to paper, paper to scissors, and scissors to rock again.
-# So the pool also keeps earlier copies of the policy, and scripts of many styles. Training with such a pool is called a **league**.
+# The pool therefore also keeps earlier copies of the policy, and scripts of many styles. Training with such a pool is called a **league**.
 #
 # ![Each group of games draws an opponent from the pool. Win rates change the chances, and copies of the policy join the pool.](diagrams/league.svg)
 #
@@ -143,14 +143,14 @@ lesson.check("draw_opponents")
 # %% [markdown]
 # ## Measure against everyone
 #
-# In a game, a win rate means something only together with its opponent. So we let every player meet every other, and write the results in a table. This is **cross-play**. The row's player takes the first side, and the column's player takes the second. In Nim, the first side moves first. In werewolf, it is the wolves.
+# In a game, a win rate means something only together with its opponent. We let every player meet every other, and write the results in a table. This is **cross-play**. The row's player takes the first side, and the column's player takes the second. In Nim, the first side moves first. In werewolf, it is the wolves.
 #
 # | Row's wins | against A | against B |
 # |---|---|---|
 # | A | 50% | 90% |
 # | B | 40% | 60% |
 #
-# In this example, A's worst result on the first side is 50%, and B's is 40%. For the second side, read a player's column: it wins the games that the row does not win. So A's worst there is 100% − 50% = 50%, and B's is 100% − 90% = 10%.
+# In this example, A's worst result on the first side is 50%, and B's is 40%. For the second side, read a player's column: it wins the games that the row does not win. A's worst there is 100% − 50% = 50%, and B's is 100% − 90% = 10%.
 #
 # **Exercise.** Write `cross_play_table` in [labs/v0_5/cross_play_table.py](../labs/v0_5/cross_play_table.py).
 
@@ -184,14 +184,14 @@ plt.show()
 
 # %% [markdown]
 # Read the column `perfect`. The specialist wins 27% of its games as the first player. That is 3 of the 11 piles, although 9 can be won. The model from self-play wins all 9, exactly as `perfect` does, although it never met that script.
-# Against `takes-one`, both models win every game as the first player. As the second, they lose only the pile of one stone. So that opponent cannot tell them apart.
+# Against `takes-one`, both models win every game as the first player. As the second, they lose only the pile of one stone. That opponent cannot tell them apart.
 #
 # This is one seed. Each cell has only 11 games, so the cells with `random` are mostly luck. [The example](../examples/nim/nim.yaml) solves piles of up to 23 stones on three seeds.
 #
 # ## A league for werewolf
 #
 # The recipe `werewolf-league` trains one model on both sides. Its pool has earlier copies of itself, `scripted`, `random`, and scripts whose style is drawn anew for each game: loud, silent, or copying the others. `sceptic` is not in the pool, so it can test the result.
-# The run takes up to half an hour, so this table is stored. `wolves` and `village` are the two specialists from lesson 2. Each of them is also shown on the side that it was not trained for.
+# The run takes up to half an hour, so this table is stored. `wolves` and `village` are the two specialists from the last lesson. Each of them is also shown on the side that it was not trained for.
 
 # %%
 table = CrossPlay(**recorded["cross_play"])
@@ -201,19 +201,16 @@ print(table)
 
 # %% [markdown]
 # Start with the rows, which play the wolves. The specialist `wolves` wins 98% against `scripted`, but only 13% against the silent `village`, and no game against the league. The league's wolves win only 62% against `scripted`. But they win at least 60% against each script and against `village`.
-# Their worst result, 38%, is against the league's own village. So the league is weaker than the specialist against `scripted`, but its worst case is much higher.
+# Their worst result, 38%, is against the league's own village. The league is weaker than the specialist against `scripted`, but its worst case is much higher.
 #
 # The columns play the village, so there a low number is good. Only the printed table's last row gives the village's own wins. `sceptic`'s wolves win 49% against the specialist `village`, and only 19% against the league. The league never met them in training, and it still beats the scripted wolves in 97% of games.
 #
-# The choice of the pool matters as much as the method. In the script `silent`, nobody speaks, and the village suspects whoever does. The wolves must meet such a village in training, or they keep talking and lose to it. But a village that often met `silent` did worse against `sceptic` in our runs. So each side has its own pool, and only the wolves meet `silent`.
+# The choice of the pool matters as much as the method. In the script `silent`, nobody speaks, and the village suspects whoever does. The wolves must meet such a village in training, or they keep talking and lose to it. But a village that often met `silent` did worse against `sceptic` in our runs. Each side therefore has its own pool, and only the wolves meet `silent`.
 #
-# **What this does not show.** This is one run of the league. We wrote both `sceptic` and the pool's scripts, and we had seen how two earlier pools did against `sceptic` when we chose this one. So it is not a perfect test, as question 3 explains. And our worst case covers only six opponents. The true worst case may be much lower.
+# **What this does not show.** This is one run of the league, and we ran neither control for it or for Nim. The league's model starts from the same planted habits as the village. We wrote both `sceptic` and the pool's scripts, and we had seen how two earlier pools did against `sceptic` when we chose this one. It is not a perfect test, as question 3 explains. And our worst case covers only six opponents. The true worst case may be much lower.
 # An opponent that was trained against this league would probably find an exploit.
 #
-# ## In other frameworks
-#
-# OpenRLHF, verl and TRL have no opponent pool. You would draw the opponent inside your own environment, and run the earlier copies yourself. AgentScope's tuner takes frozen opponents as `auxiliary_models`.
-# Here, `league.opponents` works with [any game that names its sides](../docs/self-play.md), and `agentrl-lab cross-play` prints the table.
+# `league.opponents` works with [any game that names its sides](../docs/self-play.md), and `agentrl-lab cross-play` prints the table.
 #
 # ## Summary
 #
@@ -245,4 +242,4 @@ print(table)
 # - Lanctot et al., *A Unified Game-Theoretic Approach to Multiagent Reinforcement Learning* (2017), on overfitting to other players.
 # - Liu et al., *SPIRAL: Self-Play on Zero-Sum Games Incentivizes Reasoning via Multi-Agent Multi-Turn Reinforcement Learning* (2025).
 #
-# Next: [an agent that searches](v0_5_5_search.ipynb).
+# Next: [asynchronous sampling](v0_6_1_scale.ipynb), which starts [lab v0.6](../labs/v0_6/README.md).
