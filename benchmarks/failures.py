@@ -49,15 +49,15 @@ STEADY = {"optim.warmup": 0, "optim.schedule": "constant", "rollout.temperature"
 WALKING = {"env": Walk, "rollout.samples": 8, "rollout.max_turns": 6, "optim.freeze": "embed"}
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     # It was not trained to call tools.
-    "unused_tool": ("svamp", SMOL | {"reward": "answer", "rollout.temperature": 0.7}),
+    "unused_tool": ("svamp-rl", SMOL | {"reward": "answer", "rollout.temperature": 0.7}),
     # The reward wants a marker that the prompt does not ask for.
-    "missed_answers": ("svamp", GRANITE | STEADY | {"reward": "strict_integer"}),
+    "missed_answers": ("svamp-rl", GRANITE | STEADY | {"reward": "strict_integer"}),
     # The sums are too hard for it.
     "zero_reward": ("rlvr", SMOL | {"data.train": "sums"}),
     # Rates that are far too high.
-    "sudden_fall": ("svamp", GRANITE | STEADY | {"lora.rank": 0, "optim.lr": 1e-4, "steps": 5}),
+    "sudden_fall": ("svamp-rl", GRANITE | STEADY | {"lora.rank": 0, "optim.lr": 1e-4, "steps": 5}),
     "entropy_collapse": ("rlvr", SMOL | WALKING | {"optim.lr": 1e-3, "steps": 8}),
-    "solved": ("svamp", GRANITE | STEADY | {"optim.lr": 5e-5, "data.train": "sums", "steps": 6}),
+    "solved": ("svamp-rl", GRANITE | STEADY | {"optim.lr": 5e-5, "data.train": "sums", "steps": 6}),
 }
 
 

@@ -55,7 +55,7 @@ def settings() -> RLConfig:
     elif WORK == "grpo":
         keys |= {"model": SMALL, "data.train": JOB["gsm8k"], "system_prompt": "", "optim.lr": 5e-5}
         keys |= {"steps": JOB["steps"], "rollout.prompts": 2, "rollout.max_new_tokens": 32}
-    config = load_config("svamp" if WORK == "svamp" else "rlvr", keys)
+    config = load_config("svamp-rl" if WORK == "svamp" else "rlvr", keys)
     assert isinstance(config, RLConfig)
     return config
 

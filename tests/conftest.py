@@ -161,7 +161,7 @@ def results():
                 found[name] = Run(path.parent).summary | {"seconds": 0, "peak_memory": 0}
             elif path.suffix in (".safetensors", ".jsonl"):
                 found[name] = path.read_bytes()
-            elif path.parent.name != "tensorboard":
+            elif path.parent.name != "tensorboard" and path.name != ".lock":  # Windows deletes it
                 found[name] = "present"
         return found
 

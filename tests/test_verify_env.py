@@ -9,7 +9,9 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -172,9 +174,18 @@ def test_absent_optional_tiers_do_not_fail_it(script, project, site, capsys):
     write(project / "requirements/gpu.txt")
     assert script.main() == 0
     output = capsys.readouterr().out
-    assert "gpu.txt" in entry(output, "vLLM")
+    assert ("gpu.txt" in entry(output, "vLLM")) == (sys.platform == "linux")
     assert entry(output, "v0_2").startswith("yes")
     assert entry(output, "large").endswith("CUDA GPU memory, Ray, vLLM, OpenRLHF")
+
+
+def test_windows_gets_no_command_that_needs_linux(script, project, site, monkeypatch, capsys):
+    write(project / "requirements/gpu.txt")
+    setup = SimpleNamespace(versions=defaultdict(str), pip=lambda *words: [f"pip install {words}"])
+    script.WINDOWS, script.sys = True, SimpleNamespace(platform="win32")
+    script.check_optional(setup)
+    output = capsys.readouterr().out
+    assert "WSL 2" in entry(output, "vLLM") and ".venv-gpu" not in output
 
 
 def test_openrlhf_is_found_in_its_own_environment(script, project, site, capsys):

@@ -18,7 +18,7 @@ class OptimSettings(Settings):
     schedule: Annotated[Literal["constant", "linear"], Mark.TRAINING] = "constant"
     """`linear` lowers the rate to zero over the run."""
     warmup: Annotated[int, Mark.TRAINING] = Field(default=0, ge=0)
-    """Steps over which the rate first rises from zero."""
+    """Steps over which the rate first rises from zero. RL on a real model takes 2 by default."""
 
     def scale(self, step: int, steps: int) -> float:
         """The share of `lr` to use at this step, counting from 1."""

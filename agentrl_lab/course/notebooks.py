@@ -6,6 +6,7 @@ the built notebooks take their sources' text and keep their outputs.
 
 import argparse
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -27,6 +28,7 @@ from agentrl_lab.course.update import STAMP, digest
 from agentrl_lab.utils.files import write_text
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+UNSTARTED = re.compile(r"^(\[Your code: none\. Reference code: .*\]|\w+: not started\. .*)\n", re.M)
 # Every notebook opens with this cell. It runs before the course can be imported.
 SETUP = """\
 REPOSITORY = ""  # Set-up. Only on Colab or the like: the address that you would give to git clone.
@@ -94,7 +96,15 @@ def _stamped(notebook: NotebookNode) -> NotebookNode:
             cell.metadata = {"jupyter": {"source_hidden": True}}  # JupyterLab shows its first line
         if cell.cell_type == "code":  # a link to a report would lead nowhere on another machine
             cell.outputs = [each for each in cell.outputs if LIVE not in each.get("metadata", {})]
+            _drop_status_lines(cell)
     return notebook
+
+
+def _drop_status_lines(cell: NotebookNode) -> None:
+    """That nothing is started is news only to a learner who runs the cell."""
+    for stream in (each for each in cell.outputs if "text" in each):
+        stream.text = UNSTARTED.sub("", stream.text)
+    cell.outputs = [each for each in cell.outputs if each.get("text") != ""]
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Train the recipe `svamp`, and measure the model before and after with room to finish.
+"""Train the recipe `svamp-rl`, and measure the model before and after with room to finish.
 
     python -m agentrl_lab.course.svamp SVAMP.json --gsm8k test.jsonl --out runs/svamp-study
 
@@ -35,7 +35,7 @@ def study(svamp: str | Path, out: Path, gsm8k: str | Path | None = None) -> dict
     run = Run(out / "run")
     if not (run.path / "summary.json").exists():
         # Its own measurements are kept short, since those below repeat them with more room.
-        train("svamp", data | {"eval.limit": 2}, out=run.path, resume=True)
+        train("svamp-rl", data | {"eval.limit": 2}, out=run.path, resume=True)
 
     sets: dict[str, dict[str, Any]] = {"svamp": data | {"eval.limit": 1000}}
     if gsm8k:
@@ -62,7 +62,7 @@ def study(svamp: str | Path, out: Path, gsm8k: str | Path | None = None) -> dict
 def play(model: str | Path, keys: dict[str, Any], file: Path) -> Episodes:
     """Greedy held-out episodes, which are kept in `file`."""
     if not file.exists():
-        recipe = "svamp" if model == MODEL else None
+        recipe = "svamp-rl" if model == MODEL else None
         write_text(
             file, json.dumps(evaluate(model, keys | ROOM, recipe=recipe, quiet=False).episodes)
         )

@@ -39,7 +39,7 @@ class EnvSettings(Settings):
     """In place of `env`: a Python file whose `async def run(task, base_url)` calls the model with
     any OpenAI client, and returns the reply to be rewarded."""
     agent_timeout: Annotated[float, Mark.RESUMABLE] = Field(default=120.0, gt=0)
-    """Seconds that the agent may take between two calls, before its episode is dropped."""
+    """Seconds that the agent may take between two calls, before its episode fails."""
     env_args: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for your `make_env`, as in `env_args.size=9`."""
     system_prompt: str = ""

@@ -308,7 +308,8 @@ class WarmStartSettings(Feature):
     batch_size: int = Field(default=8, ge=1)
     """Chats in each step."""
     lr: float = Field(default=1e-4, gt=0)
-    """Its learning rate, which falls to zero. `optim.freeze` does not apply to it."""
+    """Its learning rate, which falls to zero. By default a real model takes 1e-5, or 4e-4 with
+    LoRA. `optim.freeze` does not apply to it."""
     optimizer: Literal["adam", "muon"] | None = None
     """Its optimiser, if not `optim.name`."""
 

@@ -43,6 +43,7 @@ LIMITS = ("rollout.max_new_tokens", "rollout.max_context", "rollout.max_turns")
 SIZES = "tiny.", "large."
 FULL_RL_RATE = OptimSettings().lr
 FULL_SFT_RATE = 1e-5  # twice this has been seen to damage Granite 350M
+LORA_SFT_RATE = 4e-4
 LORA_RATES = 5e-5, 1e-3  # the least and the most that a rate is raised to
 Source = str | Path | RunConfig
 _trained_here: dict[Path, RunConfig] = {}  # by the run's folder
@@ -79,9 +80,22 @@ def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new"
     keys = dict(chosen)
     recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
     config = _validate(recipe | keys, context)
+    suited: dict[str, Any] = {}
     if isinstance(config, ModelConfig) and bool(config.lora) != bool(recipe.get("lora.rank")):
-        config = _validate(recipe | converted_rates(config) | keys, context)
-    return config
+        suited |= converted_rates(config)
+    if isinstance(config, RLConfig) and not is_tiny(config.model):
+        suited |= {key: v for key, v in real_model_defaults(config).items() if key not in recipe}
+    return _validate(recipe | suited | keys, context) if suited else config
+
+
+def real_model_defaults(config: RLConfig) -> dict[str, float]:
+    """What Granite 350M trains stably with. See docs/real-agents.md."""
+    defaults: dict[str, float] = {"optim.warmup": 2}  # Adam's first steps are its largest
+    if config.warm_start:
+        defaults["warm_start.lr"] = LORA_SFT_RATE if config.lora else FULL_SFT_RATE
+    if config.warm_start and config.lora:
+        defaults["optim.lr"] = 1e-5  # at the usual 5e-5, RL has undone what SFT taught
+    return defaults
 
 
 def converted_rates(config: ModelConfig) -> dict[str, float]:

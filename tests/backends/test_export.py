@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+import sys
 import subprocess
 from pathlib import Path
 
@@ -96,6 +97,7 @@ def test_a_function_that_lives_in_this_process_is_refused(tmp_path):
         export("rlvr", {"reward": "only_here"}, out=tmp_path / "out")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no file there can have such a name")
 def test_odd_characters_reach_the_command_as_they_are(tmp_path, bare_gpt2):
     model = shutil.copytree(bare_gpt2, tmp_path / 'it\'s $(touch hit) `x` "模型";\n*')
     keys = {"model": model, "rollout.max_new_tokens": 8}

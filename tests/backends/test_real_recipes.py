@@ -8,7 +8,7 @@ pytestmark = pytest.mark.parametrize("framework", ["openrlhf", "verl"])
 CHANGES = {
     "function-calling": ["warm_start.steps=0", "optim.schedule=constant"],
     "wiki-search": ["warm_start.steps=0"],
-    "svamp": ["optim.freeze=", "eval.metric=null", "optim.schedule=constant"],
+    "svamp": ["warm_start.steps=0", "eval.metric=null"],
 }
 
 

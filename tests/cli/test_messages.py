@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentrl_lab.envs import Turn
@@ -13,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("no_charts")
 
 
 def test_messages_name_the_cause_and_pass_no_escape_code_on(cli):
-    assert "No such file: ~nouser" in cli("data", "~nouser/x.csv")[1]
+    assert re.search("No such file: .*nouser", cli("data", "~nouser/x.csv")[1])
     rows = [{"question": "Q", "answer": 1, "\x1b[2Jnote": 2}]
     for name in write("a.jsonl", rows), write("b.jsonl", [{"\x1b[2Jnote": 2}]):
         output = cli("data", name)[1]

@@ -51,12 +51,12 @@ def test_the_built_notebook_is_current_executed_and_small(name):
 def test_new_prose_keeps_the_outputs_but_new_code_does_not(tmp_path):
     source, built = tmp_path / "a.py", tmp_path / "a.ipynb"
     source.write_text("# %% [markdown]\n# Old\n\n# %%\n1 + 1\n", encoding="utf-8")
-    notebook = read_source(source)
-    notebook.cells[2].outputs = [nbformat.v4.new_output("stream", text="2")]
+    notebook, status = read_source(source), "[Your code: none. Reference code: gae.]\n"
+    notebook.cells[2].outputs = [nbformat.v4.new_output("stream", text=f"2\n{status}")]
     nbformat.write(notebook, built)
     source.write_text("# %% [markdown]\n# New\n\n# %%\n1 + 1\n", encoding="utf-8")
     prose, _, code = with_new_prose(built, source).cells
-    assert (prose.source, code.outputs[0].text) == ("New", "2")
+    assert (prose.source, code.outputs[0].text) == ("New", "2\n")
     source.write_text("# %% [markdown]\n# New\n\n# %%\n1 + 2\n", encoding="utf-8")
     assert with_new_prose(built, source) is None
 

@@ -56,9 +56,9 @@ def test_the_paired_interval_is_students_and_copies_do_not_narrow_it(pairs):
 
 
 def test_the_study_runs_and_goes_on_where_it_stopped(tmp_path, monkeypatch, no_charts):
-    recipe = RECIPES["svamp"].read_text(encoding="utf-8").replace(study.MODEL, "tiny")
+    recipe = RECIPES["svamp-rl"].read_text(encoding="utf-8").replace(study.MODEL, "tiny")
     (tmp_path / "svamp.yaml").write_text(recipe + "tiny:\n  steps: 1\n", encoding="utf-8")
-    monkeypatch.setitem(RECIPES, "svamp", tmp_path / "svamp.yaml")
+    monkeypatch.setitem(RECIPES, "svamp-rl", tmp_path / "svamp.yaml")
     monkeypatch.setattr(study, "MODEL", "tiny")
     monkeypatch.setattr(study, "ROOM", {"rollout.max_new_tokens": 24})
     words = "ant bee cat dog elk fox gnu hen owl pig".split()

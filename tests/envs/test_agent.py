@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import threading
+import time
 from pathlib import Path
 
 import httpx2
@@ -191,6 +192,7 @@ def test_only_the_reply_that_a_retrying_client_saw_is_trained(monkeypatch):
         body = {"messages": [user(task.query)]}
         with pytest.raises(httpx2.TimeoutException):
             HTTP.post(f"{base_url}/chat/completions", json=body, timeout=0.5)
+        time.sleep(0.5)  # as clients do before they retry, so the server sees it leave
         gave_up.set()
         return say(base_url, body["messages"])["content"]
 

@@ -11,7 +11,7 @@ from agentrl_lab.data.registry import GENERATED
 from agentrl_lab.errors import UserError
 from agentrl_lab.rewards import Attempt
 from agentrl_lab.rewards.function_calls import call_scores
-from agentrl_lab.tasks.calls import as_chat, snips
+from agentrl_lab.tasks.calls import REHEARSED, as_chat, snips
 from agentrl_lab.train.resolve import load_config
 
 
@@ -59,7 +59,9 @@ def test_a_shorter_menu_calls_only_a_tool_that_it_has(data):
     for task in rows:
         offered = {tool["name"] for tool in task.info["tools"]}
         assert {call["name"] for call in json.loads(task.ground_truth)} <= offered
-    short = [task.ground_truth == "[]" for task in rows if len(task.info["tools"]) == 1]
+    short = [
+        task.ground_truth == "[]" for task in rows[:-REHEARSED] if len(task.info["tools"]) == 1
+    ]
     assert 0.4 < sum(short) / len(short) < 0.6
     for task in rows[::7]:
         assert call_scores(Attempt(task, as_chat(task).messages))["accuracy"] == 1

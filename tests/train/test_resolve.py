@@ -50,3 +50,12 @@ def test_a_local_copy_of_a_large_model_gets_its_settings(tmp_path):
 )
 def test_the_rate_suits_the_weights_that_learn(recipe, keys, lr):
     assert load_config(recipe, keys).optim.lr == lr
+
+
+@pytest.mark.parametrize(
+    ("keys", "rates"), [({}, (1e-5, 1e-6)), ({"lora.rank": 8}, (4e-4, 1e-5))], ids=["all", "lora"]
+)
+def test_a_real_model_gets_gentle_rates_after_a_warm_start(keys, rates):
+    config = load_config("rlvr", keys | {"model": "Qwen/Qwen3-4B", "warm_start.steps": 4})
+    assert (config.warm_start.lr, config.optim.lr, config.optim.warmup) == (*rates, 2)
+    assert load_config("rlvr", keys).optim.warmup == 0

@@ -8,6 +8,8 @@ import pytest
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs import Run
 from agentrl_lab.train import train
+from agentrl_lab.train.resolve import load_config
+from agentrl_lab.train.resume import check_resume
 from tests.practice import SMALL, letters, run_with
 
 pytestmark = pytest.mark.usefixtures("no_charts")
@@ -77,3 +79,12 @@ def test_a_link_in_a_run_folder_is_not_written_through(stored, cli, name):
     (stored / name).symlink_to(outside)
     assert "Traceback" not in cli("report", stored)[1]
     assert outside.read_text(encoding="utf-8") == "mine" and Run.open(stored).summary
+
+
+def test_a_slow_agent_may_be_given_more_time(tmp_path):
+    run = run_with(tmp_path / "run", {"steps": 1})
+    assert not check_resume(
+        run, load_config(run.path / "config.yaml", {"agent_timeout": 600, "steps": 2})
+    )
+    with pytest.raises(UserError, match="seed was 0"):
+        check_resume(run, load_config(run.path / "config.yaml", {"seed": 1, "steps": 2}))

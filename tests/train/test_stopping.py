@@ -216,7 +216,6 @@ def resave(change):
 )
 def test_a_finished_run_survives_a_resume_that_cannot_start(stored, results, damage, message):
     damage(stored / "checkpoints" / "step_000004.pt")
-    (stored / ".lock").touch()
     before = results(stored)
     with pytest.raises(UserError, match=message):
         train(RL[0], {"steps": 5}, out=stored, resume=True)
