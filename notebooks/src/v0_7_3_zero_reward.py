@@ -1,232 +1,330 @@
 # %% [markdown]
-# # Lab v0.6, lesson 7: on-policy distillation
+# # Lab v0.7, lesson 3: start when every reward is 0
 #
-# RL is expensive because it learns so little from each episode. The model writes many tokens, and gets back one number. Often we already have a model that does the task well: a larger one, or one that we trained by RL before.
-# Such a model can be a **teacher**. Training another model, the **student**, to behave like it is called **distillation**.
+# We gave GRPO a new task, and it sampled 3,200 replies without learning anything. The code was right, and so was the reward. Hardly any reply was right, so almost every group was idle and had no gradient.
 #
-# **How much faster can a model learn if a teacher grades every token that it writes?** You need [SFT](v0_2_2_sft.ipynb), [the KL divergence](v0_3_1_kl.ipynb) and [GRPO](v0_3_5_grpo.ipynb). Allow about an hour.
+# RL can only strengthen what the model already does sometimes. **How do we get the first success?** This lesson tries five remedies on one task, the cheapest first. It uses your [SFT](v0_2_4_build.ipynb) and [GRPO](v0_3_7_build.ipynb) builds, and [the KL divergence](v0_3_1_kl.ipynb). Nothing is downloaded, and the cells run for about three minutes. Allow an hour and a half.
 
 # %%
+import copy
+import random
+
 import matplotlib.pyplot as plt
+import torch
 
 from agentrl_lab.algos.distillation import distillation_losses
-from agentrl_lab.course.agents import teachers_chats
+from agentrl_lab.course.builds import pretrained
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
-from agentrl_lab.data.registry import GENERATED
-from agentrl_lab.lm.batch import Batch
-from agentrl_lab.lm.loading import load_policy
-from agentrl_lab.lm.logprobs import score_actions
-from agentrl_lab.lm.sampling import Sampling, sample
-from agentrl_lab.train import evaluate, train
+from agentrl_lab.minimal.grpo import grpo_update, row_advantages, sample_groups
+from agentrl_lab.minimal.sampler import generate
+from agentrl_lab.minimal.sft import chat_row, pad_rows, sft_update, train_sft
+from agentrl_lab.tasks import cipher
+from agentrl_lab.tasks.split import is_held_out
 
 lesson = Lesson()
+random.seed(0)
+torch.manual_seed(0)
+start, tokenizer = pretrained("tiny-agent")
 
 # %% [markdown]
 # ## The task
 #
-# The model must translate two to eight words by a secret table of 60 entries. The reward is 1 only if every word is right. The student, `tiny-agent`, was pretrained on synthetic examples that simple rules wrote, with mistakes. So it is nearly always right about some entries, and mostly wrong about others.
-# The teacher, `tiny-teacher`, is the same model after 19,200 episodes of GRPO on this task.
+# The model must translate eight words by a secret table, and the reward is 1 only if all eight are right. `tiny-agent` was pretrained on synthetic translations with mistakes. We use the 24 entries that were usually wrong there. A test prompt is a new combination of those 24 words.
 
 # %%
-tasks = GENERATED["cipher", "prompts"].rows(held_out=False)
-for task in tasks[:3]:
-    print(f"{task.query:58} {task.ground_truth}")
+HARD = [word for word in cipher.WORDS if cipher.KNOWN[word] < 0.5]
+
+
+def draw(length=8, held_out=False):
+    words = random.sample(HARD, length)
+    if is_held_out(str(sorted(words))) != held_out:
+        return draw(length, held_out)
+    return "Translate: " + " ".join(words), "Code: " + " ".join(cipher.TABLE[w] for w in words)
+
+
+def chat(*texts):
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+def prompt(question):
+    return tokenizer.apply_chat_template(chat(question), add_generation_prompt=True)["input_ids"]
+
+
+def score(model, tasks, temperature=0):
+    prompts = [prompt(question) for question, _ in tasks]
+    replies = generate(model, prompts, 12, tokenizer.eos_token_id, temperature)
+    texts = tokenizer.batch_decode(replies, skip_special_tokens=True)
+    return sum(text == answer for text, (_, answer) in zip(texts, tasks, strict=True)) / len(tasks)
+
+
+TESTS = [draw(held_out=True) for _ in range(lesson.size(100, quick=4))]
+print(*TESTS[0], sep="\n")
 
 # %% [markdown]
-# ## Three ways to learn it
+# A real model can copy a line from its prompt, and one remedy depends on that. The tiny model cannot, so we teach it first. The copied lines are random words, which say nothing about the table. A quarter of the chats are like its pretraining data, so that it keeps what it knows. Every method below starts from this model.
+
+
+# %%
+def with_answer(question, answer):
+    return f"{question}\n{answer}"
+
+
+def practice(number):
+    task = cipher.draw_task(random, held_out=False)
+    if number % 4 == 0:
+        return chat(task.query, cipher.amateur(task, [], random))
+    line = "Code: " + " ".join(random.sample(cipher.WORDS, len(task.query.split()) - 1))
+    return chat(with_answer(task.query, line), line)
+
+
+_, log = lesson.progress("learning to copy", steps := lesson.size(200, quick=1))
+train_sft(start, tokenizer, [practice(n) for n in range(3000)], log, steps, lr=1.5e-3)
+print(f"Right on the test prompts, greedy: {score(start, TESTS):.0%}")
+
+# %% [markdown]
+# ## Remedy 1: the prompt
 #
-# | Method | Who writes the training text | What the student is told |
-# |---|---|---|
-# | GRPO | the student | one reward for the whole reply |
-# | SFT on the teacher's samples | the teacher | the next token, at every position |
-# | **On-policy distillation** | the student | the teacher's probabilities, at every position |
+# A prompt costs no training, so try it first. Read some failures: does the model misunderstand the task, or is it unable to do it? A prompt mends only the first.
 #
-# GRPO's reward does not say which of eight words was wrong. SFT gives a signal at every token, but only along the teacher's replies. After a mistake of its own, the student must continue a kind of text that it was never trained on.
-# This is called **exposure bias**. On-policy distillation has the benefit of each: the student's own replies, and a signal at every token.
+# **Predict.** Which of these prompts will get a success?
+
+# %%
+tasks = [draw() for _ in range(lesson.size(200, quick=4))]
+wordings = {
+    "the question alone": lambda question, answer: question,
+    "a solved example first": lambda question, answer: f"{with_answer(*draw())}\n{question}",
+    "the answer in the prompt": with_answer,
+}
+for name, wording in wordings.items():
+    worded = [(wording(question, answer), answer) for question, answer in tasks]
+    print(f"{name:25} {score(start, worded, temperature=1):6.1%} of the sampled replies are right")
+
+# %% [markdown]
+# An example does not help, because the model already knows the form. It lacks the table. The third prompt works, but a user will not supply the answer. We return to it in remedy 5.
 #
-# ![The student samples. Both models then read that sample, and their probabilities are compared at every token.](diagrams/distillation.svg)
+# With real models a prompt often matters more. In [lesson 1](v0_7_1_real_grpo.ipynb), one example was what made SmolLM2 reply with a single word. In [the build](v0_7_2_build.ipynb), the same model wins about 6% of the rooms with one prompt and over 30% with another.
 #
-# ## The derivation
+# ## Remedy 2: pass rates
 #
-# **1. Compare the two models at one position.** Let $p(v)$ be the student's probability that the next token is $v$. Let $q(v)$ be the teacher's, after the same text. We measure their difference by the KL divergence, a sum over the vocabulary:
+# A task's **pass rate** $p$ is the share of sampled replies that are right. A group of 8 has a gradient with the probability $1 - p^8 - (1 - p)^8$, which is about $8p$ for a small $p$. Measure $p$ before you train, and for each kind of task separately. A mean of 5% may hide some tasks at 30% and many at 0.
+
+# %%
+for length in (2, 3, 4, 6, 8):
+    p = score(start, [draw(length) for _ in range(lesson.size(400, quick=4))], temperature=1)
+    print(
+        f"{length} words: pass rate {p:5.1%}, groups with a gradient {1 - p**8 - (1 - p) ** 8:4.0%}"
+    )
+
+# %% [markdown]
+# Each word is right about three times in ten, so eight words are right about once in 15,000 replies. Larger groups cannot mend that. But short prompts do give a gradient, and they use the same table.
+#
+# ## Remedy 3: a curriculum
+#
+# A **curriculum** orders the tasks from easy to hard. Ours begins with two words, and adds a word whenever more than 40% of a step's replies are right. Each method in this lesson is one function that takes a training step on 8 prompts.
+
+
+# %%
+def grpo_step(model, optimizer, length=8):
+    tasks = [draw(length) for _ in range(8)]
+    rows, rewards = sample_groups(model, tokenizer, tasks, lambda a, b: float(a == b), 8)
+    if (advantages := row_advantages(rewards, 8)).any():
+        grpo_update(model, optimizer, rows, advantages, 1)
+    return sum(rewards) / len(rewards)
+
+
+def curriculum_step(model, optimizer):
+    length = getattr(model, "words", 2)  # each run keeps its level on its own model
+    model.words = min(8, length + (grpo_step(model, optimizer, length) > 0.4))
+
+
+# %% [markdown]
+# ## Remedy 4: demonstrations
+#
+# If you can write right replies, do SFT on them. They may come from people, a program or a stronger model. Here the reward's own answer is a whole reply.
+
+
+# %%
+def sft_step(model, optimizer):
+    sft_update(model, optimizer, [chat_row(tokenizer, chat(*draw())) for _ in range(8)])
+
+
+# %% [markdown]
+# ## Remedy 5: self-distillation
+#
+# Often you know the answer, but not the reply that leads to it, such as the reasoning or the tool calls. Then there is nothing for SFT to copy. But the model behaves well when the answer is in its prompt, and it can teach that behaviour to itself.
+#
+# Training one model, the **student**, to behave like another, the **teacher**, is called **distillation**. In **on-policy distillation** the student writes the reply, and the teacher gives its probabilities at every token of it. In **self-distillation** the teacher is a frozen copy of the student, with more in its context.
+#
+# ![The student samples from the question alone. A frozen copy reads the question, the answer and that reply. Their probabilities are compared at every token.](diagrams/distillation.svg)
+#
+# Let $p(v)$ be the student's probability that the next token is $v$, and $q(v)$ the teacher's. The loss at that position is the reverse KL:
 #
 # $$\mathrm{KL}(p \,\|\, q) = \sum_{v} p(v)\,\big(\log p(v) - \log q(v)\big).$$
 #
-# It is 0 when the two are equal, and otherwise positive. The model that we train is written first, so this is the reverse KL. The student's probabilities weigh the terms, so it is large when the student often writes a token that the teacher finds unlikely.
-# SFT on the teacher's samples has the expected loss $-\sum_v q(v) \log p(v)$. That differs from the forward KL, $\mathrm{KL}(q \,\|\, p)$, only by a term without $p$. So SFT minimises the forward KL, which is large when the student rarely writes a token that the teacher often writes.
+# Take its gradient by the product rule. The teacher is frozen. One of the two sums is $\sum_v p\, \nabla \log p = \nabla \sum_v p = 0$. In the other, write $\nabla p$ as $p\, \nabla \log p$:
 #
-# **2. Take the gradient.** $\nabla$ is the gradient with respect to the student's weights $\theta$. Each term is a product of two factors, so we use the product rule. The teacher is frozen, so $\nabla \log q = 0$:
+# $$-\nabla \mathrm{KL} = \sum_v p(v)\, r(v)\, \nabla \log p(v), \qquad r(v) = \log q(v) - \log p(v).$$
 #
-# $$\nabla \mathrm{KL} = \sum_v \nabla p(v)\,\big(\log p(v) - \log q(v)\big) + \sum_v p(v)\, \nabla \log p(v).$$
+# This is [the policy gradient](v0_1_4_policy_gradients.ipynb) of a bandit whose arms are the tokens, with the reward $r(v)$. Every token of every reply has such a reward, also in a reply that is wrong. Through the softmax, the logit of $v$ moves by $p(v)\,(r(v) - \bar r)$, where $\bar r = -\mathrm{KL}$ is the mean reward. The baseline is exact, so no group is needed.
 #
-# **3. The second sum is 0.** The log-derivative trick says that $p\,\nabla \log p = \nabla p$. So the second sum is $\nabla \sum_v p(v)$. Probabilities always add up to 1, and the gradient of 1 is 0.
+# **An example.** There are two words, and the first is right.
 #
-# **4. The first sum is a policy gradient.** Replace its $\nabla p$ with $p\,\nabla \log p$, and give the difference a name:
-#
-# $$r(v) = \log q(v) - \log p(v), \qquad -\nabla \mathrm{KL} = \sum_v p(v)\, r(v)\, \nabla \log p(v).$$
-#
-# The right side is the policy gradient of a bandit whose arms are the tokens, and whose rewards are $r(v)$. So lowering the KL is RL with a reward for each token. That reward is positive where the teacher's probability is above the student's.
-# We do not need to sample $v$, because we have both distributions and can add up the whole vocabulary. The result has no noise from that choice.
-#
-# **5. What happens to one logit.** Let $z_v$ be the student's logit for $v$. For a softmax, the derivative of $\log p(u)$ with respect to $z_v$ is $1 - p(v)$ if $u = v$, and otherwise $-p(v)$. Put that into step 4, with $u$ as the name of the token that the sum runs over:
-#
-# $$-\frac{\partial\, \mathrm{KL}}{\partial z_v} = p(v)\,r(v) - p(v) \sum_u p(u)\,r(u) = p(v)\,\big(r(v) - \bar r\big).$$
-#
-# $\bar r$ is the student's mean reward, which equals $-\mathrm{KL}$. A token's logit rises if its reward is above that mean. So the exact sum includes a baseline, and we need no group to estimate one.
-#
-# **6. The whole objective.** Sample replies from the student. Let $p_{i,t}$ and $q_{i,t}$ be the two distributions before token $t$ of reply $i$. Average over all $N$ tokens that the student wrote:
-#
-# $$L(\theta) = \frac{1}{N} \sum_i \sum_t \mathrm{KL}(p_{i,t} \,\|\, q_{i,t}).$$
-#
-# The task's reward does not appear. The sampled text is treated as fixed, so a token gets no credit for its effect on later positions. If the student samples at a temperature other than 1, both models' logits are divided by it first.
-#
-# ## An example
-#
-# The vocabulary has two words, and the first is right. The student has $p = (0.2, 0.8)$, and the teacher has $q = (0.9, 0.1)$. As always, $\log$ is the natural logarithm.
-#
-# | Token | $p$ | $q$ | Its reward, $\log q - \log p$ | Its term, $p\,(\log p - \log q)$ |
+# | Token | Student, $p$ | Teacher, $q$ | Reward, $r$ | Its logit moves by |
 # |---|---|---|---|---|
-# | right | 0.2 | 0.9 | +1.50 | −0.30 |
-# | wrong | 0.8 | 0.1 | −2.08 | +1.66 |
+# | right | 0.2 | 0.9 | +1.50 | +0.57 |
+# | wrong | 0.8 | 0.1 | −2.08 | −0.57 |
 #
-# The KL is −0.30 + 1.66 = 1.36 nats, so $\bar r = -1.36$. Step 5 gives 0.2 × (1.50 + 1.36) ≈ +0.57 for the right word, and 0.8 × (−2.08 + 1.36) ≈ −0.57 for the wrong one. So an update raises the right word's logit, and lowers the wrong word's by the same amount. This happens whichever word the student sampled.
+# The KL is 1.36 nats. The update is the same whichever word the student sampled.
 #
-# Compare that with GRPO. Suppose that a reply has eight words, and that each is right with probability 0.6. The reply earns its reward with probability $0.6^8 = 0.017$. A group of eight such replies has only zeros with probability $0.983^8 = 0.87$, and then it teaches nothing. Distillation gets a direction for each of the group's 8 × 8 = 64 words.
-#
-# **Exercise.** Write `reverse_kl` in [labs/v0_7/reverse_kl.py](../labs/v0_7/reverse_kl.py), which is step 1. It starts from logits. PyTorch computes the gradient, so you need not write steps 2 to 5.
+# **Exercise.** Write `reverse_kl` in [labs/v0_7/reverse_kl.py](../labs/v0_7/reverse_kl.py). It starts from logits, and PyTorch computes the gradient.
 
 # %%
 lesson.check("reverse_kl")
 
 # %% [markdown]
-# **Exercise.** Write `distillation_losses` in [labs/v0_7/distillation_losses.py](../labs/v0_7/distillation_losses.py). It puts each written token's KL in that token's place in the batch, and 0 elsewhere. The trainer then takes the mean of step 6.
+# **Exercise.** Write `distillation_losses` in [labs/v0_7/distillation_losses.py](../labs/v0_7/distillation_losses.py). It puts each written token's KL in that token's place in the batch, and 0 elsewhere.
 
 # %%
 lesson.check("distillation_losses")
 
 # %% [markdown]
-# The cell prints the KL at each token of one reply of the student's.
+# The teacher's prompt is longer, so the same reply lies in other columns of its batch. `reply_logits` keeps only the logits of the written tokens, which puts both models' logits in the same order.
 #
-# **Predict.** At which tokens will it be large?
+# **Predict.** The cell prints the loss at each token of one reply. Where will it be large?
+
 
 # %%
-student, teacher = load_policy("tiny-agent", "cpu"), load_policy("tiny-teacher", "cpu")
-task = next(task for task in tasks if len(task.query.split()) == 7)
-prompt = student.chat.prompt([{"role": "user", "content": task.query}])
-(reply,) = sample(student.model, [prompt], Sampling(12, temperature=0), student.chat.stop_ids)
-written = [False] * len(prompt) + [True] * len(reply.tokens)
-batch = Batch.of([prompt + reply.tokens], student.model.device, [written])
-logits = [
-    score_actions(m.model, batch.ids, batch.attention, batch.actions)[1] for m in (student, teacher)
-]
-losses = distillation_losses(*logits, batch.actions, 1.0)[batch.actions]
-print("The right reply is", task.ground_truth)
-for token, loss in zip(reply.tokens, losses.tolist(), strict=True):
-    print(
-        f"{student.chat.text([token], show_control=True):>12} {loss:5.2f} {'#' * round(4 * loss)}"
+def reply_logits(model, questions, replies):
+    pairs = zip(map(prompt, questions), replies, strict=True)
+    ids, attention, written = pad_rows(
+        [(p + r, [False] * len(p) + [True] * len(r)) for p, r in pairs]
     )
+    logits = model(input_ids=ids, attention_mask=attention).logits
+    return logits[:, :-1][written[:, 1:]], written
+
+
+def token_losses(student, teacher, tasks):
+    questions = [question for question, _ in tasks]
+    replies = generate(student, [prompt(q) for q in questions], 12, tokenizer.eos_token_id)
+    with torch.no_grad():
+        told, _ = reply_logits(teacher, [with_answer(*task) for task in tasks], replies)
+    logits, written = reply_logits(student, questions, replies)
+    return distillation_losses(logits, told, written, 1.0)[written], replies
+
+
+def distil_step(model, optimizer, teacher=start):
+    optimizer.zero_grad()
+    token_losses(model, teacher, [draw() for _ in range(8)])[0].mean().backward()
+    optimizer.step()
+
+
+losses, (reply,) = token_losses(start, start, tasks[:1])
+print("The right reply is", tasks[0][1])
+for token, loss in zip(reply, losses.tolist(), strict=True):
+    print(f"{tokenizer.decode(token):>12} {loss:5.2f} {'#' * round(2 * loss)}")
 
 # %% [markdown]
-# The three wrong words have large losses, and the right ones have small losses. GRPO would give this reply a reward of 0, and the same advantage to all nine tokens.
+# The loss is 0 where the answer tells the teacher nothing new. It is large at all eight words, even the four that the student sampled correctly, because it was unsure of those too. GRPO would get nothing from this reply, and distillation gets eight corrections.
 #
-# ## Training
+# ## The comparison
 #
-# The first cell trains by GRPO and by distillation. The second trains by SFT on 160, 320 and 640 of the teacher's replies, and plots all three methods.
+# Every method gets 50 steps of 8 prompts, the same optimiser and three seeds.
 #
-# **Predict.** GRPO gets 6,400 episodes. How many will distillation need to do as well? And will SFT on the teacher's samples be worse?
+# **Predict.** In which order will they learn?
 
 # %%
-MEASURED = {"eval.limit": 200}
-grpo = lesson.train("cipher", MEASURED | {"eval.every": 10})
-distilled = lesson.train("distill", MEASURED | {"eval.every": 2})
+STEPS, SEEDS = lesson.size(50, quick=1), lesson.size(3, quick=1)
 
-# %%
-keys = {"model": "tiny-agent", "data.train": teachers_chats(640), "batch_size": 32, "eval.limit": 1}
-keys |= {"optim.name": "adam", "optim.lr": 5e-4, "optim.schedule": "constant", "optim.warmup": 0}
-imitated = {}
-for steps in lesson.size([5, 10, 20], quick=[1]):
-    run = train("sft", keys | {"steps": steps}, out=lesson.new_path("sft"), quiet=True)
-    imitated[32 * steps] = evaluate(run.path / "model", MEASURED, recipe="cipher").figures["reward"]
+
+def run(step, seed):
+    random.seed(seed + 1)
+    torch.manual_seed(seed)
+    model = copy.deepcopy(start)
+    optimizer = torch.optim.Adam(model.parameters(), 3e-4)
+    curve, (_, log) = [score(model, TESTS)], lesson.progress(f"seed {seed}", STEPS)
+    for number in range(1, STEPS + 1):
+        step(model, optimizer)
+        if number % 5 == 0:
+            curve.append(score(model, TESTS))
+        log(curve[-1])
+    return curve
+
+
+methods = {
+    "GRPO alone": grpo_step,
+    "GRPO with a curriculum": curriculum_step,
+    "SFT on demonstrations": sft_step,
+    "self-distillation": distil_step,
+}
+curves = {name: [run(step, seed) for seed in range(SEEDS)] for name, step in methods.items()}
 
 axes = panels(width=8.5)
-for label, run, size in ("GRPO", grpo, 64), ("on-policy distillation", distilled, 32):
-    steps, scores = run.curve("eval/reward")
-    axes.plot([size * step for step in steps], scores, marker="o", label=label)
-axes.plot(list(imitated), list(imitated.values()), marker="s", label="SFT on the teacher's samples")
-axes.axhline(grpo.summary["before"], color="0.5", linestyle=":", label="the starting model")
-axes.set(
-    xscale="log",
-    xlabel="episodes, or the teacher's replies",
-    ylabel="held-out replies that are right",
-)
+for colour, (name, seeds) in enumerate(curves.items()):
+    print(f"{name:24}", *(f"{curve[-1]:5.0%}" for curve in seeds))
+    for seed, curve in enumerate(seeds):
+        axes.plot(range(0, STEPS + 1, 5), curve, f"C{colour}", label=None if seed else name)
+axes.set(xlabel="training step", ylabel="share of test prompts right, greedy")
+axes.set_title("Three remedies work where GRPO gets nothing, and SFT is the fastest")
 axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 # %% [markdown]
-# The horizontal axis is logarithmic. Distillation is right on every held-out prompt after about 450 episodes. GRPO needs about 2,000 to come close. In this run it then falls a little, and ends at about 90%.
+# GRPO alone stays at 0 on every seed. The curriculum needs nothing but the reward and easier tasks, and it gets there in about 40 steps, each of 64 sampled replies. Self-distillation needs about 20 steps of 8 replies.
 #
-# SFT on the teacher's samples is not worse here. It is even a little faster. In this task, each word's translation does not depend on the words written before it. So an earlier mistake does not put the student in a new situation, and there is no exposure bias to remove.
-# Expect on-policy distillation to beat SFT where mistakes do carry forward, as in long reasoning or in an agent's many turns. This lesson does not show that.
+# **SFT wins here.** It needs about 15 steps, and samples nothing. Expect that whenever your label is the whole reply. [On real function calls](../docs/real-agents.md#Function-calling), the best prompt got 16.5% right, SFT got 81%, and RL after it added nothing that we could measure.
+#
+# **What this does not show.** Our answer is the whole reply, so self-distillation has no advantage over SFT. It is meant for replies with reasoning or tool calls that nobody has written down, and we have not tested it on those. Our short prompts also teach exactly what the long ones need. Easy tasks that need another skill would not help.
 #
 # ## What breaks
 #
-# The loss does not contain the task's reward, so it does not depend on the right answer.
+# The distillation loss does not contain the task's reward. It trusts the teacher.
 #
-# **Predict.** We swap the two models: the student is `tiny-teacher`, and the teacher is `tiny-agent`. What happens to the student?
+# **Predict.** We take `tiny-agent` as the teacher, as it was before it learned to copy. It still has the right answer in its context. What does the student learn?
 
 # %%
-swapped = lesson.train(
-    "distill", MEASURED | {"model": "tiny-teacher", "teacher.model": "tiny-agent"}
-)
+unable = pretrained("tiny-agent")[0]
+told = [(with_answer(question, answer), answer) for question, answer in TESTS]
+print(f"The teacher, with the answer in its context: {score(unable, told):.0%}")
+curve = run(lambda model, optimizer: distil_step(model, optimizer, unable), seed=0)
+print(f"Its student: {curve[-1]:.0%}")
 
 # %% [markdown]
-# The student falls from about 100% to about 25%, which is near its teacher's level. It copies the teacher's mistakes as well as its skills. So distillation is a cheap way to pass on what RL has found, and it cannot replace the RL that found it. Our teacher's 19,200 episodes are not in the plot.
+# Nothing useful. Before you distil, measure the teacher with its extra context. A second risk does not arise in our task: a real teacher may write "as the given answer says", and the student then learns to cite an answer that it never saw.
 #
-# **What this does not show.** Each curve is one seed, and [the results](../docs/results.md#Distillation) have three. Our teacher is as small as its student, and was trained from the same weights. A real teacher is often many times larger. Its forward pass is then a large part of the cost, and the student may be too small to match it.
-#
-# ## In other frameworks
-#
-# | | On-policy distillation |
-# |---|---|
-# | TRL | `DistillationTrainer` with `beta=1.0`. A test checks that our loss equals it. |
-# | verl | `distillation.enabled`. With `distillation.distillation_loss.loss_mode=k1`, it uses the reward $r$ of the sampled token only. |
-# | Here | `teacher.model`. `teacher.reward_weight` adds the usual RL loss. |
-#
-# TRL's `beta` chooses the divergence here: 0 is the forward KL, and 1 is the reverse KL. It is not the coefficient of a KL penalty. The two models must share a tokenizer, or their probabilities would be for different tokens.
+# A teacher can also be a larger model with the same tokenizer, or one that RL has trained. The loss stays the same, and [the recipe `distill`](../docs/agents.md#On-policy-distillation) does that.
 #
 # ## Summary
 #
-# - In on-policy distillation, the student samples and the teacher gives its probabilities for each token.
-# - The loss is the reverse KL. Its gradient is a policy gradient with a reward for every token.
-# - It needs far fewer episodes than RL, but it needs a teacher, and it copies that teacher's mistakes too.
+# | If | Then |
+# |---|---|
+# | The model misunderstands the task | Change the prompt. |
+# | Some tasks have a pass rate above 0 | Train on those first. |
+# | You can make easier tasks that need the same skill | Use a curriculum. |
+# | You can write whole right replies | Do SFT, and add RL only if the score still needs it. |
+# | You know only the answer, and the model can use it when it is given | Try self-distillation. |
 #
 # ## Questions
 #
-# <details><summary>1. Redo the example with p = (0.5, 0.5). What is the KL, and how does the right word's logit move?</summary>
+# <details><summary>1. The pass rate is 0.1%. About how many groups of 8 do you sample for each one that has a gradient?</summary>
 #
-# The rewards are log(0.9 / 0.5) = +0.588 and log(0.1 / 0.5) = −1.609. Their mean is −0.511, so the KL is 0.511 nats. Step 5 gives 0.5 × (0.588 + 0.511) = +0.55, so the logit rises.
+# About 125, since a group has a gradient with a probability near 8 × 0.001.
 # </details>
 #
-# <details><summary>2. Why does the recipe sample only one reply for each prompt?</summary>
+# <details><summary>2. Redo the example with p = (0.001, 0.999). Why does the right word's logit move so little?</summary>
 #
-# GRPO needs a group for its baseline. This loss needs no group, so more different prompts are worth more than repeats of one.
+# The rewards are +6.80 and −2.30, and their mean is −2.29. The logit moves by 0.001 × 9.09 = 0.009. The step has the factor p, so the reverse KL is slow to raise a token that the student almost never writes. SFT moves that logit by 1 − p = 0.999.
 # </details>
 #
-# <details><summary>3. The teacher gives two good words 0.5 each, and a bad word almost 0. Which student has the lower reverse KL: one that always picks the first good word, or one that gives all three words 1/3?</summary>
+# <details><summary>3. Why not pay 1/8 for each right word?</summary>
 #
-# The first. Its KL is log(1 / 0.5) = 0.69. The second puts a third of its probability on a word that the teacher finds almost impossible, and that term is very large. Leaving out a good choice raises the reverse KL a little, and adding a bad one raises it a lot.
-# </details>
-#
-# <details><summary>4. Your teacher is behind an API that returns only text. Which method can you use?</summary>
-#
-# SFT on its samples. On-policy distillation needs the teacher's probabilities for text that the student wrote.
+# Do so if you can: partial credit is one more remedy. It needs a task whose parts can be checked separately, and it changes the goal. The model may learn to collect the easy parts, so keep measuring whole successes.
 # </details>
 #
 # ## Reading
 #
+# - Bengio et al., *Curriculum Learning* (2009).
 # - Agarwal et al., *On-Policy Distillation of Language Models: Learning from Self-Generated Mistakes* (2024).
-# - Gu et al., *MiniLLM* (2024), on the reverse KL.
-# - Ross, Gordon and Bagnell, *A Reduction of Imitation Learning and Structured Prediction to No-Regret Online Learning* (2011), the same idea for robots and games.
+# - Snell, Klein and Zhong, *Learning by Distilling Context* (2022).
 #
-# Next: [train the agent that you already have](v0_7_6_own_agent.ipynb).
+# Next: [measuring a gain on public data](v0_7_4_svamp.ipynb).

@@ -1,9 +1,7 @@
 # %% [markdown]
-# # Lab v0.5, lesson 4 (optional): measuring a gain on public data
+# # Lab v0.7, lesson 4: measuring a gain on public data
 #
-# So far you have trained a tiny model on tasks that we generated. This lesson follows one run of the same method on a real model, with problems that other people wrote.
-#
-# After that run, one measure of accuracy had risen by 49 points. (A point is one percentage point, so from 10% to 15% is 5 points.) Most of that rise does not show better problem solving. Whenever you train an agent, you must find out how much of its gain is real.
+# We trained Granite by GRPO on word problems that other people wrote, and its accuracy rose by 49 percentage points. Then we graded the same replies in another way, and the gain was 15 points. On a second test set there was none.
 #
 # **How do we measure a gain so that others can trust it?** You need [GRPO](v0_3_5_grpo.ipynb) and [the tool agent that you built](v0_5_3_build.ipynb). There are no exercises. Allow about 45 minutes.
 #
@@ -29,7 +27,7 @@ results = json.loads((lesson.course.root / "labs/v0_7/recorded_svamp.json").read
 #
 # - The model is IBM's Granite 4.0 350M. It already knows how to call a tool.
 # - The problems are 500 of SVAMP's 1,000 word problems (Patel, Bhattamishra and Goyal, 2021, MIT licence). We train on 293 and test on 207. This lesson quotes three of them.
-# - The method is GRPO, with the calculator and the loss mask of your build. There are no demonstrations. Each of the 48 training steps samples 16 episodes for each of 8 problems, at a temperature of 1.3.
+# - The method is GRPO, with the calculator and the loss mask of your build. There are no demonstrations, unlike in the library's recipe `svamp`, which begins with a warm start. Each of the 48 training steps samples 16 episodes for each of 8 problems, at a temperature of 1.3.
 #
 # The prompt tells the model to use the calculator, and then to reply with only the number. An episode earns 1 if it states the right answer in that form, and 0.75 if only its last number is right. It earns 0 if it never used the calculator.
 #
@@ -44,7 +42,7 @@ plt.show()
 
 # %% [markdown]
 # The share of idle groups rises, from 1 group in 8 to about 3 in 4. The entropy falls almost to 0 within 15 steps. From then on, the 16 episodes of a problem are mostly the same, whether right or wrong.
-# So most of the learning happens early, and the later steps have few groups to learn from.
+# Most of the learning happens early, and the later steps have few groups to learn from.
 #
 # The left plot counts a right answer in any form. This accuracy rises too, but it cannot be our result. It is measured on the training problems. Each step also has only 8 problems, and some are harder than others, so the curve is noisy.
 #
@@ -65,7 +63,7 @@ plt.show()
 #
 # ### Near copies
 #
-# **Leakage** means that information about the test problems gets into the training data. The model can then score well by remembering. SVAMP's authors made several problems from one story, by changing its question or its details. So two different problems can be nearly the same.
+# **Leakage** means that information about the test problems gets into the training data. The model can then score well by remembering. SVAMP's authors made several problems from one story, by changing its question or its details. Two different problems can therefore be nearly the same.
 #
 # To prevent leakage, we first group the problems that share most of their words, or half of their rare words. We call each such group a story. Each story goes whole into the training set or whole into the test set.
 #
@@ -85,12 +83,12 @@ print(
 # %% [markdown]
 # About 95% of the test problems would have a problem of the same story in training. A search for exact duplicates would not find such near copies, because their texts differ.
 #
-# Our split cannot prevent another kind of leakage. SVAMP is public, so it may have been in the model's pretraining data. That is called **contamination**, and we cannot check for it. We also must not choose settings by their test scores, and this recipe was not tuned on the test problems.
+# Our split cannot prevent another kind of leakage. SVAMP is public, so it may have been in the model's pretraining data. That is called **contamination**, and we cannot check for it. We also must not choose settings by their test scores, and this run's were not tuned on the test problems.
 #
 # ### The form of the answer
 #
 # A **reader** is the rule that finds the answer in a reply. Our strict reader wants a stated answer, such as `18` alone. An untrained model often writes a correct sentence, which that reader does not accept.
-# So we also use a lenient reader. It accepts a stated answer, the reply's last number, or the calculator's last result. Suppose that the truth is 18:
+# As in [lesson 1](v0_7_1_real_grpo.ipynb), we also use a lenient reader. This one accepts a stated answer, the reply's last number, or the calculator's last result. Suppose that the truth is 18:
 #
 # | The calculator's last result | The final reply | Strict | Lenient |
 # |---|---|---|---|
@@ -103,41 +101,30 @@ print(
 #
 # ### An unfair start
 #
-# A low first score makes any gain look larger. So both models get 256 tokens for each turn, and 6 turns, which is enough for every reply to a SVAMP problem to finish. We also measure the untrained model with a second prompt, which lets it word its answer freely.
+# A low first score makes any gain look larger. Both models therefore get 256 tokens for each turn, and 6 turns, which is enough for every reply to a SVAMP problem to finish. We also measure the untrained model with a second prompt, which lets it word its answer freely.
 #
 # ## The derivation
 #
 # The fourth check needs some statistics. Our test problems are a sample of all the problems of their kind. Another sample would give another gain. The true gain is the mean over all such problems, and we want to know how far our measurement may be from it.
 #
-# **1. One problem's change.** Let $b_i$ be 1 if problem $i$ was right before training, and otherwise 0. Let $a_i$ be the same after training. The change is $d_i = a_i - b_i$. It is +1 if training mended the problem, −1 if training broke it, and otherwise 0.
+# **1. The gain.** The change $d_i$ of problem $i$ is +1 if training mended it, −1 if training broke it, and otherwise 0. With $N$ problems, the **paired gain** is the mean change $\bar d$. It equals the accuracy after training minus the accuracy before.
 #
-# **2. The gain.** With $N$ problems, the **paired gain** is the mean change. It equals the accuracy after training minus the accuracy before:
+# **2. Its spread.** We estimate the variance of one change as $s^2$. The variances of independent numbers add up, so their mean has the variance $s^2 / N$. The square root of that is the standard error, which you met with [bandits](v0_1_1_bandits.ipynb):
 #
-# $$\bar d = \frac{1}{N} \sum_i d_i.$$
+# $$s^2 = \frac{1}{N - 1} \sum_i (d_i - \bar d)^2, \qquad \text{SE} = \frac{s}{\sqrt N}.$$
 #
-# **3. The spread of one change.** The variance is the mean squared distance from the mean. We estimate it as
-#
-# $$s^2 = \frac{1}{N - 1} \sum_i (d_i - \bar d)^2.$$
-#
-# We divide by $N - 1$ because the distances are measured from the sample's own mean, which makes them a little too small.
-#
-# **4. The spread of the gain.** The variances of independent numbers add up. So the sum of the $N$ changes has the variance $N s^2$. Dividing a number by $N$ divides its variance by $N^2$, so $\bar d$ has the variance $s^2 / N$. The square root of that is the standard error, which you met with [bandits](v0_1_1_bandits.ipynb):
-#
-# $$\text{SE} = \frac{s}{\sqrt N}.$$
-#
-# **5. The interval.** A mean of many independent numbers has nearly a normal distribution, which is the bell-shaped curve. Such a mean is within 1.96 standard errors of its true value in 95% of samples. So we report
+# **3. The interval.** A mean of many independent numbers has nearly a normal distribution. It is within 1.96 standard errors of its true value in 95% of samples. We therefore report
 #
 # $$\bar d \pm t \cdot \text{SE}.$$
 #
 # This is a 95% **confidence interval**: in 95% of samples, a range that is computed in this way contains the true gain. The factor $t$ is a little above 1.96, because $s$ is only an estimate. It comes from a table called Student's t distribution, and is 1.97 for 207 problems.
 # If the interval contains 0, the test has not shown a gain.
 #
-# **6. Problems that are not independent.** Step 4 assumed independence. But training may mend all the problems of a story together. Those problems are then less evidence than as many unrelated problems.
-# So we treat each of the $C$ stories as one independent unit. For story $c$, add up its problems' distances from the mean, and call the total $S_c$. Then repeat steps 3 and 4 with these totals. They have the mean 0, so step 3 gives one total the variance $\sum_c S_c^2 / (C - 1)$. The sum of all $C$ totals has $C$ times that variance. The gain divides a sum by $N$, so the whole formula is
+# **4. Problems that are not independent.** Training may mend all the problems of a story together. Those problems are then less evidence than as many unrelated ones. We therefore treat each of the $C$ stories as one independent unit, and repeat step 2 with each story's total distance from the mean, $S_c$:
 #
 # $$S_c = \sum_{i \text{ in story } c} (d_i - \bar d), \qquad \text{SE}_{\text{story}} = \frac{1}{N} \sqrt{\frac{C}{C - 1} \sum_c S_c^2}.$$
 #
-# This is a **clustered standard error**, and its $t$ is the table's value for $C$ units: 2.03 for our 36 stories. If every story has one problem, it equals the standard error of step 4.
+# This is a **clustered standard error**, and its $t$ is the table's value for $C$ units: 2.03 for our 36 stories. If every story has one problem, it equals the standard error of step 2. `paired_gain(before, after, clusters)` computes both.
 #
 # ## An example
 #
@@ -153,8 +140,7 @@ print(
 # 3. The standard error is $\sqrt{0.225 / 207} = 0.033$.
 # 4. The interval is $0.150 \pm 1.97 \times 0.033$, which is 15.0 ± 6.5 points.
 #
-# Why compare problem by problem? Suppose that we knew only the two accuracies, 0.488 and 0.638, and treated them as independent. A score that is 1 with the probability $p$, and otherwise 0, has the variance $p(1 - p)$.
-# The two variances would add up to 0.250 + 0.231 = 0.481, in place of 0.225, and the interval would be ± 9.5 points. Pairing removes the variation that comes from some problems being easy for both models, and others hard for both.
+# Why compare problem by problem? From the two accuracies alone, treated as independent, the interval would be ± 9.5 points. Pairing removes the variation that comes from some problems being easy for both models, and others hard for both.
 #
 # ## The result
 #
@@ -171,9 +157,9 @@ print(describe(results))
 # %% [markdown]
 # Each line names the problems, the first measurement, and the reader. Read the line `svamp/before lenient` first. It is our example: accuracy rises from 48.8% to 63.8%. The interval by story is wider, ± 7.8 points, and it is still well above 0.
 #
-# The strict gain is more than three times as large. So most of the strict gain comes from the form of the answer. With the second prompt (`free wording`), the untrained model's lenient score is about the same. So we have no sign that our prompt lowered its score. Its strict score is 0 there, but that prompt does not ask for the number alone.
+# The strict gain is more than three times as large, so most of it comes from the form of the answer. With the second prompt (`free wording`), the untrained model's lenient score is about the same, so we have no sign that our prompt lowered its score. Its strict score is 0 there, but that prompt does not ask for the number alone.
 #
-# On GSM8K, the strict score rises by 12 points, which looks like success. But the lenient score falls by 5, and that interval contains 0. So the test shows transfer only for the form of the answer.
+# On GSM8K, the strict score rises by 12 points, which looks like success. But the lenient score falls by 5, and that interval contains 0. The test shows transfer only for the form of the answer.
 #
 # Numbers do not say what the model does differently, so read some replies too. These are the first test problem that training mended, the first that it broke, and the first that stayed wrong.
 
@@ -237,17 +223,6 @@ else:
     print("Set SVAMP to train for real.")
 
 # %% [markdown]
-# ## In other frameworks
-#
-# | Framework | The test problems | Greedy decoding | The score before training |
-# |---|---|---|---|
-# | OpenRLHF | `--eval.dataset`, with `--eval.steps` | `--eval.temperature 0` with `--eval.n_samples_per_prompt 1` | Measure the starting model separately. |
-# | TRL | `eval_dataset` | `GRPOTrainer` samples in evaluation as it does in training. | `eval_on_start=True` |
-# | verl | `data.val_files` | the default of `actor_rollout_ref.rollout.val_kwargs` | `trainer.val_before_train`, on by default |
-#
-# These frameworks log mean scores. The split, the second reader and the interval are your own work. For a paired interval, you must keep each problem's score. verl writes those to the folder `trainer.validation_data_dir`.
-# Here, `paired_gain(before, after, clusters)` returns the gain and the number after the ±.
-#
 # ## Summary
 #
 # - GRPO with a calculator raised a real model's accuracy by 15 ± 8 points, on problems that other people wrote. The test found no transfer of that gain to harder problems.
@@ -277,15 +252,10 @@ else:
 # The policy would then have no reason to tell the user the answer. A rule that is good for measuring can be a bad reward, because training can reinforce any reply that the rule accepts.
 # </details>
 #
-# <details><summary>5. A problem is wrong in all 16 episodes. What does GRPO learn from it?</summary>
-#
-# Nothing. Every reward equals the group's mean, so every advantage is 0. GRPO can only strengthen a solution that the model sometimes samples.
-# </details>
-#
 # ## Reading
 #
 # - Patel, Bhattamishra and Goyal, *Are NLP Models really able to Solve Simple Math Word Problems?* (2021), which introduces SVAMP.
 # - Cobbe et al., *Training Verifiers to Solve Math Word Problems* (2021), which introduces GSM8K.
 # - Miller, *Adding Error Bars to Evals* (2024), on paired and clustered intervals. It leaves out our factor $C/(C-1)$, and uses 1.96 for $t$.
 #
-# Next: [self-play](v0_5_9_self_play.ipynb).
+# Next: [judges and rubrics](v0_7_5_judges.ipynb).

@@ -1,10 +1,11 @@
 # %% [markdown]
-# # Lab v0.6, lesson 8: train the agent that you already have
+# # Lab v0.7, lesson 6: train the agent that you already have
 #
-# So far our library ran the loop, and an environment answered it. Most real agents are written differently. In this lesson, the *agent* is the program that calls the model, and the model is the policy. The agent runs its own loop and its own tools. When it needs the model, it sends a list of messages to an
-# **endpoint**: an address at which a model answers requests. Rewriting such an agent as an environment is much work, and then you train a copy and not the program that you will use.
+# We took a short program that calls a model through the `openai` package, and trained that model without changing a line of the program. Its accuracy went from about 40% to almost 100%.
 #
-# **Can we train that agent without changing it?** You need [tools](v0_5_1_tools.ipynb), [rollouts](v0_5_2_rollouts.ipynb) and [the lesson on context](v0_5_6_context.ipynb). Allow about an hour and a half.
+# In [the build](v0_7_2_build.ipynb), your training code ran the loop. Most real agents run their own loop and their own tools. In this lesson the *agent* is such a program, and the model is the policy. The agent sends lists of messages to an **endpoint**: an address at which a model answers requests. If you rewrite it as an environment, you train a copy, and not the program that you will use.
+#
+# **How can we train that agent without changing it?** You need [tools](v0_5_1_tools.ipynb), [rollouts](v0_5_2_rollouts.ipynb) and [the lesson on context](v0_5_6_context.ipynb). Allow about an hour and a half.
 
 # %%
 import json
@@ -43,28 +44,20 @@ print(source[source.index("async def run") :])
 # %% [markdown]
 # The loop is the one from the lesson on tools. It asks the model, runs any tool calls, appends their results, and asks again. A reply with no tool call is the answer.
 #
-# Everything that the model reads and writes passes through the endpoint. So the trainer becomes the endpoint. It gives each episode an address of its own, and so it knows which requests belong together. It samples each reply from the policy, and records it.
+# Everything that the model reads and writes passes through the endpoint. The trainer therefore becomes the endpoint. It gives each episode an address of its own, to know which requests belong together. It samples each reply from the policy, and records it.
 # When the agent returns its answer, the reward function scores that answer.
 #
 # ![The agent and the endpoint exchange text. The endpoint records token ids.](diagrams/endpoint.svg)
 #
-# ## The derivation
+# ## What the gradient needs
 #
 # In this lesson a *call* is one request to the model, and a *tool call* is the model's request to run a tool. Number the calls of an episode $\tau$ as $k = 1, \dots, K$. Call $k$ has a prompt $c_k$, and a reply $a_k$ that the policy $\pi_\theta$ sampled.
 #
-# **1. The probability of an episode.** The agent's code builds each prompt from the task and the earlier replies. It may run tools, shorten the history or draw random numbers. Write $p_{\text{agent}}$ for the probability that it builds a given prompt. The agent and the policy take turns, so
-#
-# $$P_\theta(\tau) = \prod_{k=1}^{K} p_{\text{agent}}(c_k \mid \text{all that came before})\; \pi_\theta(a_k \mid c_k).$$
-#
-# **2. Take the logarithm and the gradient.** The product becomes a sum. The agent's code sees only the replies, and never the weights $\theta$. So its terms have no gradient, just like an environment's:
+# The agent's code builds each prompt from the task and the earlier replies. It may run tools, shorten the history or draw random numbers, but it never sees the weights $\theta$. It is a part of the environment, so [its terms have no gradient](v0_1_4_policy_gradients.ipynb):
 #
 # $$\nabla \log P_\theta(\tau) = \sum_{k=1}^{K} \nabla \log \pi_\theta(a_k \mid c_k).$$
 #
-# **3. The whole objective.** Run the agent $n$ times on one task. Run $i$ earns the reward $R_i$, which gives GRPO's advantage $A_i$. With $N$ as the number of sampled tokens, we get the loss of [the lesson on context](v0_5_6_context.ipynb):
-#
-# $$A_i = \frac{R_i - \text{mean}\{R_j\}}{\text{std}\{R_j\}}, \qquad L(\theta) = -\frac{1}{N} \sum_{i=1}^{n} A_i \sum_k \log \pi_\theta(a_{i,k} \mid c_{i,k}).$$
-#
-# $p_{\text{agent}}$ is not in this formula, so we need not know what the agent did between its calls. We need only the reward, and each $c_k$ and $a_k$ as exactly the tokens that the model read and wrote.
+# Run the agent several times on one task, and give every reply its episode's advantage. That is the loss of [the lesson on context](v0_5_6_context.ipynb). We need not know what the agent did between its calls. We need only the reward, and each $c_k$ and $a_k$ as exactly the tokens that the model read and wrote.
 #
 # ## Why text is not enough
 #
@@ -98,7 +91,7 @@ for text in (written, json.dumps(json.loads(written), separators=(",", ":"))):
     print(f"{text:26} {len(chat.plain(text))} tokens")
 
 # %% [markdown]
-# The meaning is the same, and the tokens differ. So our endpoint compares the meaning. If a request only adds messages to the conversation, the endpoint keeps the ids that it already has, and tokenises only the new messages.
+# The meaning is the same, and the tokens differ. Our endpoint compares the meaning. If a request only adds messages to the conversation, the endpoint keeps the ids that it already has, and tokenises only the new messages.
 #
 # **Exercise.** Write `same_reply` in [labs/v0_7/same_reply.py](../labs/v0_7/same_reply.py). Two tool calls with the arguments printed above are the same reply. One with `12+31` is not.
 
@@ -181,7 +174,7 @@ show_tokens(chat, *sequences[0])
 #
 # The setting `agent` names the agent's file. The file must define `async def run(task, base_url)`, which returns the final answer. The data and the reward are those of the `calculator` recipe.
 #
-# **Predict.** In [lab v0.5](v0_5_1_tools.ipynb), our own tool environment learned this task. The same model now talks through HTTP to a loop that we do not control. How different will the learning curve be?
+# **Predict.** We train the same model twice: through HTTP, in a loop that we do not control, and in our own tool environment. How different will the learning curves be?
 
 # %%
 BRIEF = {"steps": 25, "optim.lr": 2e-4, "eval.limit": 100, "eval.temperature": 1}
@@ -208,7 +201,7 @@ print(f"Sequences in an episode: {through_http.summary['eval_after']['contexts']
 #
 # But the model's own reply can cause an error too. Suppose that a group has the rewards 1, 1, 0 and 0, with the advantages ±0.87, and that both failures made the agent raise an error. They are dropped, and the group that remains is 1 and 1. Its advantages are 0, so the mistake is never discouraged.
 #
-# The cell puts such a fault into a copy of the agent. Its `return` uses the variable `result`, which exists only after a tool call. So it raises an error whenever the model guesses the answer without a tool call.
+# The cell puts such a fault into a copy of the agent. Its `return` uses the variable `result`, which exists only after a tool call. It raises an error whenever the model guesses the answer without a tool call.
 #
 # **Predict.** We measure the untrained model with both agents. Which agent reports the higher accuracy?
 
@@ -222,18 +215,9 @@ for label, file in ("the agent", AGENT), ("the faulty agent", faulty):
     print(f"{label:17} accuracy {figures['accuracy']:.0%}, dropped {figures.get('dropped', 0):.0%}")
 
 # %% [markdown]
-# The model is the same, but the faulty agent reports an accuracy of about 100% in place of about 40%. More than half of its episodes were guesses, and they were all dropped. So watch the metric `dropped`. If the model's own reply causes an error, catch it in the agent and return an empty answer, which earns 0.
+# The model is the same, but the faulty agent reports an accuracy of about 100% in place of about 40%. More than half of its episodes were guesses, and they were all dropped. Watch the metric `dropped`. If the model's own reply causes an error, catch it in the agent and return an empty answer, which earns 0.
 #
-# **What this does not show.** Our agent is short, and only appends to its history. We have not trained a large agent that edits its history or calls several models. [The results](../docs/results.md#An-unchanged-agent) have three seeds of this one.
-#
-# ## In other frameworks
-#
-# | | How it takes an agent |
-# |---|---|
-# | AgentScope | `tune(workflow_func=...)` gives your function the model to call |
-# | openJiuwen | `set_agent_factory` |
-# | verl | an agent loop, which sends and receives token ids itself |
-# | OpenRLHF | the class in `--train.agent_func_path`, which also works with token ids |
+# **What this does not show.** Our agent is short, and only appends to its history. The task is also easy: `tiny` was pretrained to call the calculator in some of its replies, and RL only makes that its habit. We have not trained a large agent that edits its history or calls several models. [The results](../docs/results.md#An-unchanged-agent) have three seeds of this one.
 #
 # [The manual](../docs/own-agent.md) has an example with the OpenAI Agents SDK. [Another page](../docs/ecosystem.md) shows how to use rewards, environments and tools that were written for other software, such as TRL and verl.
 #
@@ -270,4 +254,4 @@ for label, file in ("the agent", AGENT), ("the faulty agent", faulty):
 #
 # - Luo et al., *Agent Lightning: Train ANY AI Agents with Reinforcement Learning* (2025).
 #
-# Next: [agents on OpenRLHF](v0_6_7_openrlhf_agents.ipynb).
+# Next: [the capstone](v1_0_1_capstone.ipynb).
