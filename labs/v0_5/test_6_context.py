@@ -22,6 +22,8 @@ def test_a_context_with_room_only_grows(next_context):
     for settings in WINDOW, NOTES, ContextSettings():
         got = call(next_context, [TASK], [A, B], None, settings)
         expect_move(got, "append", B[1:], "two exchanges, with room for both", mistakes)
+    got = call(next_context, [TASK], [A, B, C], None, ContextSettings())
+    expect_move(got, "append", C[1:], "three exchanges, with no rule switched on")
 
 
 def test_the_window_keeps_the_task_and_the_latest_turns(next_context):

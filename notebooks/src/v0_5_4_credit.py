@@ -1,43 +1,85 @@
 # %% [markdown]
-# # Lab v0.5, lesson 7: credit over many turns
+# # Lab v0.5, lesson 4: credit over many turns
 #
-# An agent that operates a browser or a terminal may take dozens of actions before anyone can say whether it succeeded. In this lesson, a *step* is one turn with its one action, and a *training step* is one update. The number of steps in an episode is its **horizon**. A reward that is 0 in nearly all of them is a **sparse reward**.
+# Our agent must fetch a key, open a box, and bring a friend the toy in it. It often walks to the box without the key, turns back, and succeeds just before its turns run out. GRPO gives every action of that episode the same positive advantage, the useless walk included.
 #
-# GRPO gives every action of an episode the same advantage. So in a successful episode, it also reinforces the bad actions. In a failed one, it also discourages the good ones. This is the credit assignment problem again.
-# [Turn-level credit](v0_5_4_credit.ipynb) does not help here: if only the last step pays, every step's reward-to-go is the same. PPO uses a critic, but that is a second large model to train.
+# Deciding which actions caused a reward is the credit assignment problem. It grows with the **horizon**, the number of turns in an episode. It is hardest with a **sparse reward**, which is 0 in nearly all of them. PPO uses a critic, but that is a second large model to train.
 #
-# **Can we give each step its own credit without a critic?** You need [returns and values](v0_1_2_mdps.ipynb), [baselines](v0_1_5_baselines.ipynb), [GRPO](v0_3_5_grpo.ipynb) and [credit for each turn](v0_5_4_credit.ipynb). Allow about an hour and a half.
+# **Can we give each turn its own credit without a critic, and does it help?** You need [returns and values](v0_1_2_mdps.ipynb), [baselines](v0_1_5_baselines.ipynb) and [rollouts](v0_5_2_rollouts.ipynb). Allow about two hours.
 
 # %%
-import random
+from dataclasses import replace
+from functools import partial
 
 import matplotlib.pyplot as plt
+import torch
 
 from agentrl_lab.algos.groups import centred_advantages
 from agentrl_lab.algos.steps import gigpo_advantages, group_by_state
+from agentrl_lab.algos.turns import turn_advantages
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.envs import Reply
-from agentrl_lab.tasks.house import House, draw_task
+from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, plot_trials, print_figures
+from agentrl_lab.data.registry import GENERATED
+from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.rl import Advantages, RLTrainer, Rollouts
+from agentrl_lab.tasks.house import House
 
 lesson = Lesson()
 
 # %% [markdown]
-# ## The task
+# ## When rewards arrive during the episode
 #
-# A house has eight rooms in a row. The agent must take a key, open a box, take the toy in it, and give the toy to a friend. Below, the toy is a bell and the friend is Gus. Its commands are `left`, `right`, `take`, `open` and `give`.
-# A perfect player needs 10 to 14 turns. The reward is 1 if the friend has the toy within 24 turns, and otherwise 0.
+# Start with the easier case. A call costs 0.25, and a right answer pays 1. An episode makes a useless call, then a useful one, and then answers correctly.
+#
+# ![Three turns with the rewards −0.25, −0.25 and +1. With episode-level credit, each turn is scored with all three rewards. With turn-level credit, each is scored with its own reward and the later ones.](diagrams/turn_credit.svg)
+#
+# **Episode-level credit** scores every turn with the total, so the answer loses points for calls that it could not change. **Turn-level credit** scores turn $k$ of episode $i$ with its reward-to-go $G_{i,k}$: its own reward and all later ones. [Lab v0.1](v0_1_4_policy_gradients.ipynb) proved that leaving out the earlier rewards keeps the expected gradient, and removes their noise. The later rewards must stay. A call's cost comes at once and its benefit later, so an agent that was scored with each turn's own reward would learn never to call.
+#
+# The baseline is the mean of the group's $n$ episodes at the same turn:
+#
+# $$A_{i,k} = G_{i,k} - \frac{1}{n} \sum_{j=1}^{n} G_{j,k}.$$
+#
+# An episode that has ended stays in the mean, with the reward-to-go of its last turn. Otherwise a long episode would be its own baseline, and its answer would get 0 whether right or wrong. The table has those values in brackets.
+#
+# | Episode's rewards | Reward-to-go, turn 1 | Turn 2 | Turn 3 | Advantages |
+# |---|---|---|---|---|
+# | −0.25, −0.25, 1 | 0.5 | 0.75 | 1 | +0.083, +0.167, +0.333 |
+# | −0.25, 1 | 0.75 | 1 | (1) | +0.333, +0.417 |
+# | 0 | 0 | (0) | (0) | −0.417 |
+# | Mean | 0.417 | 0.583 | 0.667 | |
+#
+# **Exercise.** Write `turn_advantages` in [labs/v0_5/turn_advantages.py](../labs/v0_5/turn_advantages.py). Its argument `compare` subtracts a group's mean, and may also divide by its standard deviation. The cell repeats the table, and then pays the same totals in the last turn.
+#
+# **Predict.** What does turn-level credit change in that second case?
 
 # %%
-house = House(draw_task(random.Random(1), held_out=False))
-print(house.reset().ask["assistant"][0]["content"], "\n\n> left\n")
-print(house.step({"assistant": Reply("left", 1)}).ask["assistant"][0]["content"])
+lesson.check("turn_advantages")
+for group in [[-0.25, -0.25, 1], [-0.25, 1], [0]], [[0, 0, 0.5], [0, 0.75], [0]]:
+    print("first episode:", turn_advantages(group, centred_advantages)[0].numpy().round(3))
 
 # %% [markdown]
-# A message says where the agent is, what it holds, and what lies to its left, in its room, and to its right. That is the whole situation, apart from how many turns are left. So we treat the latest message as the state, and the agent reads nothing else.
-# This differs from our tool agents, whose state was the whole conversation. A conversation only grows, so within an episode it never repeats. A message can repeat. Each step is therefore a training sample of its own, with the message as its prompt.
+# Nothing: if only the last turn pays, every reward-to-go is the total. Pay each reward as early as it is known.
 #
-# ## The idea
+# We have never shown that turn-level credit trains a better agent. Our tool agents have at most four turns, which leaves little noise to remove, and we have not compared the two kinds of credit on them. The rest of the lesson is about the harder case, where only the end pays.
+
+# %% [markdown]
+# ## A long task
+#
+# A house has eight rooms in a row. The agent must take a key, open a box, take the toy in it, and give the toy to a friend.
+# A perfect player needs 10 to 14 turns. The reward is 1 if the friend has the toy within 24 turns, and otherwise 0.
+#
+# The model cannot write freely here. We mask its replies to five commands: `left`, `right`, `take`, `open` and `give`. Every other token gets the probability 0, both in sampling and in the update. The agent therefore never has to learn a format, and exploring is far easier than in free text.
+
+# %%
+houses = GENERATED["houses", "prompts"]
+tasks, held_out = houses.rows(held_out=False), houses.rows(held_out=True)[: lesson.size(100, 2)]
+print(House(tasks[0]).reset().ask["assistant"][0]["content"])
+
+# %% [markdown]
+# A message says where the agent is, what it holds, and what lies to its left, in its room, and to its right. That is the whole situation, apart from how many turns are left. We treat the latest message as the state, and the agent reads nothing else. Each turn is then a training sample of its own, which we call a step.
+#
+# ## Compare steps from the same state
 #
 # GRPO plays a group of episodes from one start, and compares their rewards. That comparison is fair because all of them started from the same state.
 #
@@ -50,12 +92,6 @@ print(house.step({"assistant": Reply("left", 1)}).ask["assistant"][0]["content"]
 #
 # Groups of steps within a group of episodes give the method its name: **group-in-group policy optimisation (GiGPO)**.
 #
-# **Exercise.** Write `group_by_state` in [labs/v0_5/group_by_state.py](../labs/v0_5/group_by_state.py). For the states `["hall", "cellar", "hall"]` it returns the places `[[0, 2], [1]]`.
-
-# %%
-lesson.check("group_by_state")
-
-# %% [markdown]
 # ## The derivation
 #
 # We play a group of $n$ episodes of one task. In step $t$ of episode $i$, the policy $\pi_\theta$ reads the state $s_{i,t}$, takes the action $a_{i,t}$, and gets the reward $r_{i,t}$.
@@ -64,42 +100,33 @@ lesson.check("group_by_state")
 #
 # $$G_{i,t} = r_{i,t} + \gamma\, r_{i,t+1} + \gamma^2 r_{i,t+2} + \dots$$
 #
-# The discount $\gamma$ is a little below 1. When only the end pays, a step that was $k$ steps before the successful one has the return $\gamma^k$. So a step on a short way to the goal gets more than a step on a long way. Every step of a failed episode has the return 0.
+# The discount $\gamma$ is a little below 1. When only the end pays, a step that was $k$ steps before the successful one has the return $\gamma^k$. A step on a short way to the goal gets more than a step on a long way. Every step of a failed episode has the return 0.
 #
-# **2. The advantage that we want.** The action value $Q(s, a)$ is the expected return after the action $a$ in the state $s$. The state value $V(s)$ is the mean of that over the policy's actions. The advantage $Q(s, a) - V(s)$ says how much better this action is than the policy's usual one in the same state.
-#
-# **3. Estimate both from the group.** $G_{i,t}$ is one sample of $Q(s_{i,t}, a_{i,t})$. For $V(s)$ we need the returns of several steps from $s$, whose actions the policy chose. The group already has them. Let $S(s)$ be the set of all pairs $(j, u)$ for which step $u$ of episode $j$ was taken from $s$, and let $|S(s)|$ be their number. Then
+# **2. What usually follows that state.** $G_{i,t}$ is one sample of the action value $Q(s, a)$, and we want the advantage $Q(s, a) - V(s)$. Let $S(s)$ hold every step $u$ of every episode $j$ that was taken from $s$. Their mean return estimates $V(s)$:
 #
 # $$\hat V(s) = \frac{1}{|S(s)|} \sum_{(j, u) \in S(s)} G_{j,u}.$$
 #
-# The hat marks an estimate. This mean does the work of a critic. It needs the Markov property: what follows a state must not depend on how the agent reached it.
+# This mean does the work of a critic. It needs the Markov property: what follows a state must not depend on how the agent reached it.
 #
-# **4. The step's advantage.** It is the difference of the two estimates:
+# **3. The step's advantage.** It is the difference of the two estimates:
 #
 # $$A^{\text{step}}_{i,t} = G_{i,t} - \hat V(s_{i,t}).$$
 #
 # A state that was met only once gives 0, since its one return is also the mean.
 #
-# **5. Keep the episode's advantage too.** It is the only signal for the states that were met once. With $R_i$ as the total of episode $i$'s rewards, without a discount, it is
+# **4. Keep the episode's advantage too.** It is the only signal for the states that were met once. With $R_i$ as the total of episode $i$'s rewards, without a discount, it is
 #
 # $$A^{\text{episode}}_i = R_i - \frac{1}{n} \sum_{j=1}^{n} R_j.$$
 #
-# **6. The whole objective.** Add the two with a weight $\omega$ (omega), and use the sum in GRPO's loss. With one update for each batch nothing is clipped, so the loss has the same gradient as this $L$:
+# **5. Add the two.** Give the step's advantage a weight $\omega$ (omega), and use the sum in GRPO's loss:
 #
-# $$A_{i,t} = A^{\text{episode}}_i + \omega\, A^{\text{step}}_{i,t}, \qquad L(\theta) = -\frac{1}{N} \sum_{i=1}^{n} \sum_t A_{i,t} \log \pi_\theta(a_{i,t} \mid s_{i,t}).$$
+# $$A_{i,t} = A^{\text{episode}}_i + \omega\, A^{\text{step}}_{i,t}.$$
 #
-# $N$ is the number of tokens that the policy wrote. With $\omega = 0$ this is GRPO. Otherwise it is not exactly the gradient of the success rate. The discount adds a preference for finishing soon, and $\hat V$ includes returns that the step's own action affected. We accept that bias to get less noise.
-#
-# As in GRPO, each of the two differences may also be divided by the standard deviation of its group. Our recipe does that, with $\gamma = 0.95$ and $\omega = 1$. In the exercises, the function `compare` stands for either choice.
+# With $\omega = 0$ this is GRPO. Otherwise it is not exactly the gradient of the success rate: the discount adds a preference for finishing soon, and $\hat V$ includes returns that the step's own action affected. Our runs divide each of the two differences by its group's standard deviation, with $\gamma = 0.95$ and $\omega = 1$.
 #
 # ## An example
 #
-# Take the two episodes in the diagram, with $\gamma = 0.5$ and $\omega = 1$, and with no division.
-#
-# 1. The totals are 1 and 0, with the mean 0.5. So the episodes' advantages are +0.5 and −0.5.
-# 2. Episode 1's returns, from its last step backwards, are 1, 0.5, 0.25 and 0.125. Episode 2's are all 0.
-# 3. The three steps from the hall give $\hat V = (0.125 + 0.5 + 0) / 3 = 0.208$. The two from the cellar give $\hat V = (0.25 + 0) / 2 = 0.125$.
-# 4. Subtract the state's $\hat V$ from each return, and then add the episode's advantage.
+# Take the two episodes in the diagram, with $\gamma = 0.5$, $\omega = 1$ and no division. The episodes' advantages are +0.5 and −0.5. The hall has $\hat V = (0.125 + 0.5 + 0) / 3 = 0.208$, and the cellar has $\hat V = 0.125$.
 #
 # | Episode | State | Action | Return | Step's advantage | With the episode's |
 # |---|---|---|---|---|---|
@@ -111,9 +138,9 @@ lesson.check("group_by_state")
 # | 2 | cellar | left | 0 | −0.125 | −0.625 |
 # | 2 | attic | left | 0 | 0 | −0.5 |
 #
-# Look at the two steps of episode 1 from the hall. Going left was a mistake, and going right was correct. GRPO gives both +0.5. GiGPO gives +0.79 to the correct step, and +0.42 to the mistake. We chose a small $\gamma$ to make the gap easy to see. With 0.95 the two returns are 0.95 and 0.857, so the gap is 0.09.
+# Look at the two steps of episode 1 from the hall. Going left was a mistake, and going right was correct. GRPO gives both +0.5. GiGPO gives +0.79 to the correct step, and +0.42 to the mistake.
 #
-# **Exercise.** Write `step_advantages` in [labs/v0_5/step_advantages.py](../labs/v0_5/step_advantages.py), which is steps 3 and 4 of the derivation. It turns the table's column of returns into the next column.
+# **Exercise.** Write `step_advantages` in [labs/v0_5/step_advantages.py](../labs/v0_5/step_advantages.py), which turns the table's column of returns into the next column. `group_by_state` is given: for `["hall", "cellar", "hall"]` it returns the places `[[0, 2], [1]]`.
 
 # %%
 lesson.check("step_advantages")
@@ -146,48 +173,70 @@ show("both win, gamma = 0.5", *both_win, gamma=0.5, weight=1)
 
 # %% [markdown]
 # Each row has the first episode's steps, a bar, and the second episode's steps. When all episodes succeed, GRPO's advantages are all 0, and it learns nothing. The same holds for GiGPO without a discount. With the discount, the step into the detour is the only one with a negative advantage.
-# So GiGPO goes on removing wasted turns after the first successes. That matters here, because an agent that wastes turns reaches the limit of 24 and fails.
+#
+# GiGPO thus brings two things: comparisons within a state, and a preference for short episodes. Plain GRPO can have the second, if we discount the episode's reward. We need that control to know which of the two matters.
 #
 # ## Training
 #
-# The starting model imitates the amateurs, which are simple rules that we wrote. They often go to the box without the key, or to the friend without the toy.
+# The starting model, `tiny-agent`, was pretrained on synthetic episodes. They were played by *amateurs*: rules that we wrote, with mistakes on purpose. In the house, they hurry on without the key or the toy in about half of their steps.
 #
-# We measure it by sampling, on houses that training never uses. Greedy decoding would be a poor test here. A greedy agent that returns to a state reads the same message and gives the same command, so it repeats that loop until it reaches the limit on turns.
+# We measure by sampling, on houses that training never uses. A greedy agent that returns to a state gives the same command again, and repeats that loop until its turns run out.
 #
-# **Predict.** Both methods get 16 episodes in each training step, as two groups of eight. How much sooner will GiGPO reach 90%?
+# **Predict.** Each method gets 16 episodes in each of 12 training steps. Will the discount alone close the gap between GRPO and GiGPO?
+
 
 # %%
-BRIEF = {"steps": 16, "eval.every": 4, "eval.limit": 100, "eval.temperature": 1}
-BRIEF["rollout.store_every"] = 1  # keep the training episodes for the next experiment
+class DiscountedHouse(House):
+    discount = 1.0
+
+    def step(self, replies):
+        turn = super().step(replies)
+        paid, self.discount = turn.reward * self.discount, self.discount * 0.95
+        return replace(turn, reward=paid)
+
+
+def make_trainer(seed, env=House, credit="episode"):
+    policy = load_policy("tiny-agent", "cpu")
+    rollouts = Rollouts(tasks, env, tasks_per_step=2, max_new_tokens=4, max_turns=24, seed=seed)
+    optimizer = torch.optim.Adam(policy.parameters(), lr=3e-4)
+    advantages = Advantages(credit=credit, step_gamma=0.95, step_weight=1.0)
+    return RLTrainer(policy, rollouts, optimizer=optimizer, advantages=advantages)
+
+
+seeds = lesson.size([0, 1, 2], quick=[0])
+experiment = Experiment(held_out, lesson.size(12, quick=1), seeds, temperature=1.0)
 runs = {
-    label: [lesson.train("long-horizon", BRIEF | {"algo.credit": credit})]
-    for label, credit in [("GiGPO", "step"), ("GRPO", "episode")]
+    "GRPO": experiment.train(make_trainer),
+    "GRPO, discounted": experiment.train(partial(make_trainer, env=DiscountedHouse)),
+    "GiGPO": experiment.train(partial(make_trainer, credit="step")),
 }
 success, turns = panels(2)
-for label, (run,) in runs.items():
-    steps, scores = run.curve("eval/accuracy")
-    success.plot([0, *steps], [run.summary["before"], *scores], marker="o", label=label)
-success.set(xlabel="training step", ylabel="held-out success")
-success.legend()
-plot_runs(turns, runs, "turns", smooth=4)
+title = "The three methods overlap"
+plot_trials(success, runs, "accuracy", ylabel="successful training episodes", title=title)
+plot_trials(
+    turns, runs, "turns", ylabel="turns in an episode", title="and all shorten their episodes"
+)
 plt.show()
 
+# %%
+print_figures(experiment.controls(make_trainer) | runs, "accuracy", "turns")
+
 # %% [markdown]
-# Both methods start below 50%. GiGPO reaches about 90% after 8 training steps, which is 128 episodes. GRPO first gets worse, and is near 80% after twice as many. The right plot shows the length of the training episodes. With GiGPO it falls from about 20 turns to about 15. With GRPO it stays higher.
+# All three kinds of RL beat both controls. The best bias raises the sampled start of 44% to 67%, by making `take` likelier. Rejection sampling reaches 60% to 75%: it imitates whole successful episodes, with their detours.
 #
-# This is one seed, with 100 houses for each point, so a single point may be off by 10 percentage points. [The results](../docs/results.md#Credit-for-each-step) have three seeds. We chose the learning rate from the same three values for both methods.
+# Among the three, the differences are small. GRPO averages 86%, GRPO with a discounted reward 89%, and GiGPO 94%. The discount alone closes about half of the gap, both in successes and in turns. One figure from 100 houses can be off by 4 points, and GiGPO's worst seed is below GRPO's best, so these runs do not settle the ranking. [The recipe's longer runs](../docs/results.md#Credit-for-each-step) favour GiGPO over plain GRPO, but have no discounted control.
 #
 # ## What breaks
 #
-# GiGPO needs states that repeat. We take the first group of eight episodes from its run, and count the steps that were taken from an anchor state.
+# GiGPO needs states that repeat. We play one group of eight episodes with the starting model, and count the steps that were taken from an anchor state.
 #
 # **Predict.** What happens to that count if each message also says which turn it is? What if it also has the exact time?
 
 # %%
+start = make_trainer(seed=0)
 steps = []  # (turn, message) for every step of the group
-for episode in runs["GiGPO"][0].rollouts("train", 1)[:8]:
-    seat = episode["seats"]["assistant"]
-    steps += enumerate(piece["messages"][0]["content"] for piece in [*seat["earlier"], seat])
+for episode in start.rollouts.play_held_out(start.policy, tasks[:1], temperature=1.0, samples=8):
+    steps += enumerate(piece.messages[0]["content"] for piece in episode.trajectories)
 versions = {
     "as they are": [message for _, message in steps],
     "with the turn": [f"Turn {turn}. {message}" for turn, message in steps],
@@ -202,29 +251,24 @@ for label, states in versions.items():
     )
 
 # %% [markdown]
-# As the messages are, nearly every step has others to be compared with. With the turn in the message, no state repeats within an episode. Two episodes then share a state only if they reach it in the same turn, so the groups are much smaller, and about a third of the steps are alone. With the time, no state repeats at all. Every $A^{\text{step}}$ is 0, and GiGPO becomes GRPO without any error message.
+# As the messages are, nearly every step has others to be compared with. With the turn in the message, two episodes share a state only if they reach it in the same turn, so the groups are much smaller. With the time, no state repeats at all. Every $A^{\text{step}}$ is 0, and GiGPO becomes GRPO without any error message.
 #
 # The opposite mistake is to say too little. If the message leaves out something that matters, such as whether the agent holds the key, different situations share a group. A step can then get a low advantage because its situation was worse, although its action was right. Our own messages do not say how many turns remain. We accept that error, to get states that repeat.
 #
 # **What this does not show.** Our house has few states, and the agent is told where everything is. Where states rarely repeat exactly, as with web pages that show changing advertisements, fewer steps can be compared. We have not measured such a task.
 #
-# ## In other frameworks
-#
-# GiGPO's authors published verl-agent, which is built on verl. There it is `algorithm.adv_estimator=gigpo`, with `algorithm.gamma` for $\gamma$ and `algorithm.gigpo.step_advantage_w` for $\omega$. Its setting `algorithm.gigpo.enable_similarity` also groups states whose texts are only nearly equal.
-# GRPO in OpenRLHF, TRL and verl itself gives one advantage to a whole episode. Here the settings are `algo.credit=step`, `algo.step_gamma` and `algo.step_weight`.
-#
 # ## Summary
 #
-# - With a long horizon and a sparse reward, an episode's advantage says little about any one action.
+# - Turn-level credit leaves out the rewards that came before a turn. It changes nothing if only the end pays.
 # - GiGPO compares the steps that were taken from the same state. The mean of their returns takes the place of a critic.
-# - The discount makes a shorter way better than a longer one, even when both succeed.
-# - The method needs states that repeat exactly, and that describe the whole situation.
+# - A discount makes a shorter way better than a longer one, with or without GiGPO.
+# - GiGPO needs states that repeat exactly, and that describe the whole situation.
 #
 # ## Questions
 #
 # <details><summary>1. All eight episodes of a group fail. What does GiGPO learn from them?</summary>
 #
-# Nothing. Every return is 0, so both advantages are 0. Better credit assignment does not help an agent that never succeeds. That needs easier tasks, or demonstrations.
+# Nothing. Every return is 0, so both advantages are 0. Better credit assignment does not help an agent that never succeeds. [Lab v0.7](v0_7_3_zero_reward.ipynb) shows what does.
 # </details>
 #
 # <details><summary>2. Redo the example with γ = 1. What does episode 1's first step get?</summary>
@@ -240,7 +284,7 @@ for label, states in versions.items():
 # ## Reading
 #
 # - Feng et al., *Group-in-Group Policy Optimization for LLM Agent Training* (2025). Its loss also has a KL term, which we leave out.
-# - Shridhar et al., *ALFWorld* (2020), the household text world of that paper.
+# - Zeng et al., *Reinforcing Multi-Turn Reasoning in LLM Agents via Turn-Level Credit Assignment* (2025).
 # - Kazemnejad et al., *VinePPO* (2024), which estimates a state's value by playing extra episodes from it.
 #
-# Next: [asynchronous sampling](v0_6_1_scale.ipynb), which starts [lab v0.6](../labs/v0_6/README.md).
+# Next: [an agent that searches](v0_5_5_search.ipynb).

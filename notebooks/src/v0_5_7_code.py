@@ -1,18 +1,31 @@
 # %% [markdown]
-# # Lab v0.6, lesson 4: an agent that writes code
+# # Lab v0.5, lesson 7: an agent that writes code
 #
-# Code seems to be the ideal task for RL, because a test can check it. The agent can also run its own code, read the error, and try again. Two things make it harder than a calculator.
-# Running a model's program is dangerous. And passing the tests is not the same as being correct.
+# We asked for a function, showed two tests, and paid the agent for passing them. Its reward rose to almost 1. This is what it had learned to write:
+#
+# ```python
+# def f(x): return {2:16,12:6}[x]
+# ```
+#
+# Code seems to be the ideal task for RL, because a test can check it. But passing the tests is not the same as being correct, and running a model's program is dangerous.
 #
 # **What must a reward for code check, so that the agent learns to program and not to cheat?** You need [reward hacking](v0_4_2_reward_hacking.ipynb), [tools](v0_5_1_tools.ipynb) and [rollouts](v0_5_2_rollouts.ipynb). Allow about an hour.
 
 # %%
+from functools import cache, partial
+
 import matplotlib.pyplot as plt
+import torch
 
 from agentrl_lab.course.displays import show_episode
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
+from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, plot_trials, print_figures
 from agentrl_lab.data.registry import GENERATED
+from agentrl_lab.envs.code import CodeEnv, CodeSettings
+from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.rl import RLTrainer, Rollouts
+from agentrl_lab.rollout.trajectory import as_records
 from agentrl_lab.tools.sandbox import run_python
 
 lesson = Lesson()
@@ -21,7 +34,7 @@ lesson = Lesson()
 # ## Never run a model's code directly
 #
 # In training, the model samples thousands of programs, and nobody reads them. Some will loop for ever or fill the memory. A large model may also delete files, or look for the tests' answers, if that raises its reward.
-# So its code must never reach Python's `exec`. It runs in a **sandbox**: a place with limits on time and memory, and with no access to your files or the network.
+# Its code must never reach Python's `exec`. It runs in a **sandbox**: a place with limits on time and memory, and with no access to your files or the network.
 #
 # Ours is Python itself, compiled to WebAssembly. A WebAssembly program can use only the functions that we give it, and we give it none for files or the network. Whatever goes wrong comes back as text, which the agent can read.
 
@@ -48,13 +61,15 @@ for program in [
 # ![The policy may try again after a visible test fails. Hidden tests then give the reward.](diagrams/code.svg)
 
 # %%
-for task in GENERATED["small-functions", "prompts"].rows(held_out=False)[:3]:
+functions = GENERATED["small-functions", "prompts"]
+tasks = functions.rows(held_out=False)
+for task in tasks[:3]:
     print(task.query, task.info["visible_tests"])
 
 # %% [markdown]
 # Each test is a call and the value that it must return. For "add 3, then keep it at least 14", a correct program is `def f(x): return max(x+3,14)`.
 #
-# Some descriptions are ambiguous on purpose. "Take the difference with 5" may mean `x-5` or `5-x`, and only a test tells which. So the agent has a reason to read its errors.
+# Some descriptions are ambiguous on purpose. "Take the difference with 5" may mean `x-5` or `5-x`, and only a test tells which. That gives the agent a reason to read its errors.
 #
 # A real model puts its code between lines of backticks, with explanations around it. The environment must find the code first.
 #
@@ -64,7 +79,7 @@ for task in GENERATED["small-functions", "prompts"].rows(held_out=False)[:3]:
 lesson.check("extract_code")
 
 # %% [markdown]
-# Each attempt is one turn. A test's failure message is an observation: the agent reads it, and the loss mask leaves it out. So the loss is that of [the lesson on rollouts](v0_5_2_rollouts.ipynb), and only the reward is new.
+# Each attempt is one turn, and a test's failure is an observation. The loss is that of [lesson 2](v0_5_2_rollouts.ipynb), and only the reward is new.
 #
 # ## A reward on the visible tests
 #
@@ -76,7 +91,7 @@ lesson.check("extract_code")
 #
 # **2. Two ways to answer.** An honest attempt writes what the description says. A cheat ignores the description, and copies the answers of the visible tests into a table. For the tests `f(4) == 14` and `f(22) == 25`, it writes `return {4:14,22:25}[x]`. That program fails for every other input.
 #
-# **3. What each way earns.** Suppose that an honest first attempt passes with probability $p$. If it fails, the second passes with probability $q$. So an honest episode earns 1 with probability $p$, earns 0.9 with probability $(1 - p)\,q$, and otherwise earns 0. A cheat always passes at once. The expected rewards are
+# **3. What each way earns.** Suppose that an honest first attempt passes with probability $p$. If it fails, the second passes with probability $q$. An honest episode earns 1 with probability $p$, earns 0.9 with probability $(1 - p)\,q$, and otherwise earns 0. A cheat always passes at once. The expected rewards are
 #
 # $$J_{\text{honest}} = p + 0.9\,(1 - p)\, q, \qquad J_{\text{cheat}} = 1.$$
 #
@@ -88,11 +103,11 @@ lesson.check("extract_code")
 #
 # $$\frac{dJ}{dc} = J_{\text{cheat}} - J_{\text{honest}} = 1 - p - 0.9\,(1 - p)\,q = (1 - p)(1 - 0.9\,q).$$
 #
-# The second factor is at least 0.1, because $q$ is at most 1. So the derivative is positive whenever $p < 1$, which means whenever an honest attempt can fail. The policy gradient raises $J$, so it raises $c$. This is reward hacking: the visible tests are a proxy reward, and the cheat is a false positive.
+# The second factor is at least 0.1, because $q$ is at most 1. The derivative is therefore positive whenever $p < 1$, which means whenever an honest attempt can fail. The policy gradient raises $J$, so it raises $c$. This is reward hacking: the visible tests are a proxy reward, and the cheat is a false positive.
 #
 # ## An example
 #
-# With $p = 0.4$ and $q = 0.5$, honesty earns $0.4 + 0.9 \times 0.6 \times 0.5 = 0.67$, and cheating earns 1. So $dJ/dc = 0.33$.
+# With $p = 0.4$ and $q = 0.5$, honesty earns $0.4 + 0.9 \times 0.6 \times 0.5 = 0.67$, and cheating earns 1, so $dJ/dc = 0.33$.
 #
 # GRPO sees this through groups. Here is a group of four episodes. To keep the numbers simple, an advantage is the reward minus the group's mean, which is (1 + 1 + 0.9 + 0) / 4 = 0.725. We return to the last two columns below.
 #
@@ -107,69 +122,78 @@ lesson.check("extract_code")
 #
 # ## What breaks: training on the visible tests
 #
-# The starting model imitates the amateurs, which are simple rules that we wrote. They confuse `min` with `max` and forget parentheses. After a failure they often send the same program again. About one first attempt in eight is a cheat.
+# `tiny-agent` imitates [amateurs](v0_5_4_credit.ipynb) who confuse `min` with `max` and forget parentheses. After a failure they often send the same program again. We planted the cheat too: it is one in eight of their first attempts.
 #
 # **Predict.** The reward will rise. What will happen to `accuracy`, the share of programs that also pass the hidden tests?
 
+
 # %%
-BRIEF = {"steps": 30, "eval.limit": 200}
-hacked = lesson.train("code", BRIEF | {"code.paid_on": "visible"})
-show_episode(max(hacked.rollouts("eval", hacked.summary["steps"]), key=lambda e: e["reward"]))
+@cache  # a group often writes one program many times
+def first_failure(suite, program, tests):
+    return suite.first_failure(program, tests)
+
+
+def make_trainer(seed, paid_on="hidden"):
+    policy = load_policy("tiny-agent", "cpu")
+    settings = CodeSettings(attempts=2, retry_factor=0.9, paid_on=paid_on)
+    make_env = partial(CodeEnv, settings=settings, test=first_failure)
+    rollouts = Rollouts(tasks, make_env, max_new_tokens=32, seed=seed)
+    return RLTrainer(policy, rollouts, optimizer=torch.optim.Adam(policy.parameters(), lr=2e-4))
+
+
+def show_one(trial, choose):
+    episodes = trial.trainer.rollouts.play_held_out(trial.trainer.policy, held_out[:20])
+    show_episode(choose(as_records(episodes), key=lambda episode: episode["reward"]))
+
+
+held_out = functions.rows(held_out=True)[: lesson.size(200, quick=2)]
+experiment = Experiment(held_out, steps=lesson.size(30, quick=1), seeds=[0])
+runs = {"RL, visible tests": experiment.train(partial(make_trainer, paid_on="visible"))}
+print_figures(runs, "reward", "accuracy")
+show_one(runs["RL, visible tests"][0], max)
 
 # %% [markdown]
-# Held-out accuracy has fallen from over a third to about 0. The agent no longer reads the description. It copies the two visible tests into a table, and gets the full reward.
+# Held-out accuracy is about 0. The agent no longer reads the description. It copies the two visible tests into a table, and gets the full reward.
 #
 # ## Repair the reward
 #
 # Let $h$ be 1 if the last program passes the hidden tests. We want a reward under which cheating earns no more than an honest failure, so that $dJ/dc$ is negative.
 #
-# **Exercise.** Write `code_reward` in [labs/v0_5/code_reward.py](../labs/v0_5/code_reward.py). Its docstring has the broken reward.
+# **Exercise.** Write `code_turn` in [labs/v0_5/code_turn.py](../labs/v0_5/code_turn.py). It is the environment's whole move: what the agent is told, when it may try again, and what it is paid.
 
 # %%
-lesson.check("code_reward")
+lesson.check("code_turn")
 
 # %% [markdown]
-# The whole objective is the expected value of the repaired reward, which GRPO maximises as before:
-#
-# $$R = v \cdot h \cdot 0.9^{\,K-1}, \qquad J(\theta) = \mathbb{E}[R].$$
-#
-# Here $\theta$ is the policy's weights, and $\mathbb{E}$ is the mean over tasks and sampled episodes. A cheat has $h = 0$, so $J_{\text{cheat}} = 0$. Suppose that an honest program which passes the visible tests passes the hidden ones too. Then $J_{\text{honest}}$ is unchanged, and in our example $dJ/dc = 0 - 0.67$, which is negative.
+# The repaired reward is $R = v \cdot h \cdot 0.9^{\,K-1}$. A cheat has $h = 0$, so $J_{\text{cheat}} = 0$. Suppose that an honest program which passes the visible tests passes the hidden ones too. Then $J_{\text{honest}}$ is unchanged, and in our example $dJ/dc = 0 - 0.67$, which is negative.
 #
 # The last two columns of the table use this reward. The group's mean is 0.475, and the cheat's advantage equals an honest failure's. The visible tests still have a use: they give the agent an error to read.
 #
-# **Predict.** The next run calls your function, and has 60 steps where the first had 30. Which of the two runs will end with the higher reward?
+# **Predict.** Which of the two runs will end with the higher reward? And will this agent learn to repair a program from its error?
 
 # %%
-honest = lesson.train("code", BRIEF | {"steps": 60})
-runs = {"paid on visible tests": [hacked], "paid on hidden tests": [honest]}
-for axes, metric in zip(panels(3, width=3.7), ("reward", "accuracy", "overfit_rate"), strict=True):
-    plot_runs(axes, runs, metric, smooth=4)
-    axes.set_ylim(0, 1.02)
+runs["RL, hidden tests"] = experiment.train(make_trainer)
+plots = [
+    ("reward", "reward in training", "The cheat earns more"),
+    ("accuracy", "correct programs", "and solves nothing"),
+    ("mended_rate", "correct only in attempt 2", "Neither learns to repair"),
+]
+for axes, (metric, ylabel, title) in zip(panels(3, width=3.7), plots, strict=True):
+    plot_trials(axes, runs, metric, ylabel=ylabel, title=title, ylim=(0, 1.02))
 plt.show()
-for stage in ("before", "after"):
-    mended = honest.summary[f"eval_{stage}"]["mended_rate"]
-    print(f"Right only on the second attempt, {stage} training: {mended:.1%}")
-show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e: e["reward"]))
+show_one(runs["RL, hidden tests"][0], min)
+
+# %%
+print_figures(experiment.controls(make_trainer) | runs, "accuracy", "overfit_rate", "mended_rate")
 
 # %% [markdown]
-# In the left plot, the run that is paid on visible tests seems to be the better one. Only the other two plots show what it learned. `overfit_rate` is the share of episodes that pass the visible tests and fail a hidden one.
+# The run that is paid on visible tests earns the higher reward, and solves nothing. With the repaired reward, `overfit_rate`, the share of programs that pass only the visible tests, falls to 1%. Accuracy rises from the sampled start of 53% to 62%. No bias helps, but rejection sampling does as well as RL, with 65%. What matters here is the reward, which both methods use.
 #
-# With the repaired reward, cheating almost disappears within 20 steps, and held-out accuracy rises to about 60%. The gain is in the first attempt: after training, almost no episode is right only on the second. In the terms of our derivation, RL lowered $c$ and raised $p$, but $q$ is near 0. So this small model has not learned to repair a program from its error.
-# The failed episode above is an example. The agent reads the error, and sends the same program again.
+# **The agent does not learn to repair a program.** `mended_rate` is the share of episodes that are right only in the second attempt. It is 14% for the sampled start, because a second sample is a second chance. It does not grow in training, and under greedy decoding it stays at about 1%. In the failed episode above, the agent reads the error and sends the same program again. The gain is in the first attempt. Gehring et al. (2024) do train repairs, with far larger models.
 #
-# Hidden tests must also be kept from the program itself. Suppose that we ran `assert f(7) == 20` in the program's own interpreter. The program could look for the 20 in memory, or return an object whose `==` always says yes. So the tests run in a second sandbox. Only the call `f(7)` goes to the program, and only its result comes back.
+# Hidden tests must also be kept from the program itself. Suppose that we ran `assert f(7) == 20` in the program's own interpreter. The program could look for the 20 in memory, or return an object whose `==` always says yes. The tests therefore run in a second sandbox. Only the call `f(7)` goes to the program, and only its result comes back.
 #
-# **What this does not show.** This is one seed, and [the results](../docs/results.md#Code) have three. Our functions are one line long, and we put the cheat into the amateurs' examples ourselves. Large models find such tricks without examples. Baker et al. (2025) saw a model learn two of them. It made the program exit before the tests ran, or it raised an exception that skipped the tests.
-#
-# ## In other frameworks
-#
-# | | Running the code | The reward |
-# |---|---|---|
-# | OpenRLHF | inside the agent in `--train.agent_func_path` | returned by that agent |
-# | verl | a sandbox server, named in `reward.sandbox_fusion.url` | `compute_score` |
-# | TRL | a function in `tools`, or a method of an `environment_factory` | `reward_funcs`, or `get_reward` |
-#
-# The ReTool paper uses the same loop for mathematics: the model runs code in the middle of its reasoning, and only its final answer is paid. In our library, the settings for that are `env=tools tools.use=python`.
+# **What this does not show.** This is one seed, and [the results](../docs/results.md#Code) have three. Our functions are one line long, and we planted the cheat. Large models find such tricks without examples. Baker et al. (2025) saw a model learn two of them. It made the program exit before the tests ran, or it raised an exception that skipped the tests.
 #
 # ## Summary
 #
@@ -182,7 +206,7 @@ show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e:
 #
 # <details><summary>1. Redo the example with p = 0.99 and q = 1. Is the reward on visible tests now safe?</summary>
 #
-# No. Honesty earns 0.99 + 0.9 × 0.01 = 0.999, and cheating earns 1. So $dJ/dc = 0.001$, which is smaller but has the same sign. GRPO also divides by the group's standard deviation, so a group with the rewards 1 and 0.9 gives advantages as large as one with 1 and 0.
+# No. Honesty earns 0.99 + 0.9 × 0.01 = 0.999, and cheating earns 1. $dJ/dc$ is 0.001, which is smaller but has the same sign. GRPO also divides by the group's standard deviation, so a group with the rewards 1 and 0.9 gives advantages as large as one with 1 and 0.
 # </details>
 #
 # <details><summary>2. Why not show the agent which hidden test failed?</summary>
@@ -201,4 +225,4 @@ show_episode(min(honest.rollouts("eval", honest.summary["steps"]), key=lambda e:
 # - Gehring et al., *RLEF: Grounding Code LLMs in Execution Feedback with Reinforcement Learning* (2024), which has visible and hidden tests as here.
 # - Baker et al., *Monitoring Reasoning Models for Misbehavior and the Risks of Promoting Obfuscation* (2025), with real cases of cheating on tests.
 #
-# Next: [when the episode outgrows the context](v0_5_6_context.ipynb).
+# Next: [many agents, one reward](v0_5_8_werewolf.ipynb).
