@@ -14,7 +14,7 @@ from IPython import get_ipython
 
 from agentrl_lab import exercise as marks
 from agentrl_lab.base.settings import RunConfig
-from agentrl_lab.course.builds import GOALS, held_out_score, run_build
+from agentrl_lab.course.builds import GOALS, Log, held_out_score, run_build
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.clinic import Case
 from agentrl_lab.course.grading import grade
@@ -113,13 +113,7 @@ class Lesson:
     def build(self, stage: Callable[..., Any]) -> list[float]:
         """Run the last stage of a build, print its held-out result, and return what it logged."""
         goal, usual = GOALS[stage.__name__], inspect.signature(stage).parameters["steps"].default
-        line = self._follow(stage.__name__, steps := self.size(usual, quick=2))
-        curve: list[float] = []
-
-        def log(value: float) -> None:
-            curve.append(float(value))
-            line.update(len(curve), f"Latest: {curve[-1]:.3g}")
-
+        curve, log = self.progress(stage.__name__, steps := self.size(usual, quick=2))
         began = time.monotonic()
         trained = run_build(stage, goal, log, steps=steps)
         seconds, score = time.monotonic() - began, held_out_score(trained, goal, self.size(300, 4))
@@ -128,6 +122,17 @@ class Lesson:
             f"training. The goal is {goal.target}."
         )
         return curve
+
+    def progress(self, label: str, steps: int) -> tuple[list[float], Log]:
+        """An empty curve, and a `log` for a training loop that fills it and shows the time left."""
+        line = self._follow(label, steps)
+        curve: list[float] = []
+
+        def log(value: float) -> None:
+            curve.append(float(value))
+            line.update(len(curve), f"Latest: {curve[-1]:.3g}")
+
+        return curve, log
 
     def admit(self, case: Case) -> Run:
         """Train a case of the clinic."""

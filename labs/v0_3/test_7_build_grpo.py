@@ -3,6 +3,7 @@
 import copy
 
 import torch
+from transformers import GPT2Config, GPT2LMHeadModel
 
 from agentrl_lab.course.builds import pretrained
 from agentrl_lab.course.expect import expect, require
@@ -22,11 +23,34 @@ ROWS = [
     ([6, 8, 12, 10], [False, False, True, True]),
 ]
 ADVANTAGES = torch.tensor([1.0, -1.5, 0.5])
+TINY_END = 2
 
 
-def test_groups_of_replies(sample_groups):
+def template(opening, closing, end):
+    """A chat template that adds a system prompt of its own, as most real ones do."""
+    return (
+        "{% set default = [{'role': 'system', 'content': 'Be kind.'}] %}"
+        "{% for m in (messages if messages[0].role == 'system' else default + messages) %}"
+        f"{{{{ '{opening}' + m.role + '{closing}' + m.content + '{end}\\n' }}}}"
+        "{% endfor %}"
+        f"{{% if add_generation_prompt %}}{{{{ '{opening}assistant{closing}' }}}}{{% endif %}}"
+    )
+
+
+def babbler(tokenizer):
+    """A random model that often writes its end token, and also that of the tiny model."""
     torch.manual_seed(0)
-    model, tokenizer = pretrained()
+    sizes = {"vocab_size": len(tokenizer), "n_embd": 8, "n_layer": 1, "n_head": 1}
+    ends = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id}
+    model = GPT2LMHeadModel(GPT2Config(**sizes, **ends)).eval()
+    bias = torch.zeros(len(tokenizer))
+    bias[[tokenizer.eos_token_id, TINY_END]] = torch.tensor(len(tokenizer) / 4).log()
+    model.lm_head.bias = torch.nn.Parameter(bias)
+    return model
+
+
+def check_groups(sample_groups, model, tokenizer):
+    torch.manual_seed(0)
     tasks, end = [("What is 47 + 38?", "85"), ("Tell me a story.", "none")], tokenizer.eos_token_id
 
     def reward(text, truth):
@@ -40,10 +64,16 @@ def test_groups_of_replies(sample_groups):
         prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
         if question not in tokenizer.decode(ids):
             raise Mistake("Put all the rows of the first task first, each with its prompt.")
+        if "system" in tokenizer.decode(prompt) and "system" not in tokenizer.decode(ids):
+            raise Mistake("This model's template adds a system prompt. Use apply_chat_template.")
         require(ids[: len(prompt)] == prompt, "Use the chat template, with its generation prompt.")
         reply = ids[len(prompt) :]
         if any(written[: len(prompt)]):
             raise Mistake("You marked the prompt as written, which puts a loss on it.")
+        if reply[-1:] == [end] == [tokenizer.pad_token_id] and not written[-1]:
+            raise Mistake("This model's end token is also its padding token. Mark it as written.")
+        if reply[-1:] == [TINY_END] != [end] and len(reply) < 56:
+            raise Mistake("This model has another end token. Use tokenizer.eos_token_id.")
         require(written[len(prompt) :] == [True] * len(reply), "Mark every token of the reply.")
         whole = end not in reply[:-1] and (reply[-1:] == [end] or len(reply) == 56)
         require(whole, "A reply ends with its end token, or after 56 tokens.")
@@ -57,6 +87,37 @@ def test_groups_of_replies(sample_groups):
         expect(paid, want, f"the reward of row {number}", mistakes)
     if len({tuple(ids) for ids, _ in rows}) == 2:
         raise Mistake("A group's replies are all equal. Sample each one, at temperature 1.")
+    return rows
+
+
+def check_a_real_template(sample_groups, tokenizer):
+    model, ranks = babbler(tokenizer), []
+    for ids, written in check_groups(sample_groups, model, tokenizer):
+        logits = model(torch.tensor([ids])).logits[0]
+        ranks += [
+            (logits[t - 1] > logits[t - 1, ids[t]]).sum() for t in range(len(ids)) if written[t]
+        ]
+    if max(ranks) < 50:
+        raise Mistake("You sample only the 50 likeliest tokens. model.generate needs top_k=0.")
+
+
+def test_groups_of_replies(sample_groups):
+    check_groups(sample_groups, *pretrained())
+
+
+def test_a_template_in_the_style_of_smollm2(sample_groups):
+    tokenizer = copy.deepcopy(pretrained()[1])
+    tokenizer.chat_template = template("<|im_start|>", "\\n", "<|im_end|>")
+    tokenizer.pad_token = tokenizer.eos_token
+    check_a_real_template(sample_groups, tokenizer)
+
+
+def test_a_template_in_the_style_of_granite(sample_groups):
+    """The tiny model's end token only closes a role's name here, and another ends the turn."""
+    tokenizer = copy.deepcopy(pretrained()[1])
+    tokenizer.chat_template = template("<|im_start|>", "<|im_end|>", "<|endoftext|>")
+    tokenizer.eos_token, tokenizer.pad_token = "<|endoftext|>", "<think>"
+    check_a_real_template(sample_groups, tokenizer)
 
 
 def test_each_group_has_its_own_baseline(row_advantages):

@@ -18,8 +18,12 @@ from agentrl_lab.course.expect_updates import Recorder, expect_to_learn
 from agentrl_lab.course.grading import Verdict, Wrong, graded_tests, run_test
 from agentrl_lab.course.hints import all_hints
 from agentrl_lab.course.stubs import solution_text, stub_text
+from agentrl_lab.data.tasks import Task
+from agentrl_lab.envs import Reply
+from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.lm.sampling import Sampling
-from agentrl_lab.minimal import dapo, dpo, grpo, ppo, reinforce, sft
+from agentrl_lab.minimal import babyai, dapo, dpo, grpo, ppo, reinforce, sft
+from agentrl_lab.tasks.babyai import MOVES, BabyAI
 from agentrl_lab.train.resolve import load_config
 from agentrl_lab.utils.seeds import derive_seed
 from tests.course.answers_builds import RIGHT, WRONG
@@ -85,7 +89,7 @@ def test_a_loop_that_does_not_learn_fails():
 
 def test_the_builds_are_short_and_add_300_lines():
     sources = {stage.source for stage in STAGES.values()}
-    assert len(sources) == 8
+    assert len(sources) == 10
     assert all(len(source.read_bytes().splitlines()) < 100 for source in sources)
     lines = [line for stage in STAGES.values() for line in reference_body(stage).splitlines()]
     assert sum(line.strip()[:1] not in ("", "#") for line in lines) >= 300
@@ -167,3 +171,16 @@ def test_grpo_has_the_trainers_gradient_over_two_epochs(recipe):
         assert_close(got, want)
     first = theirs.steps[0][1]
     assert_close(in_parts.steps[0][1], first / first.norm().clamp(min=1))
+
+
+def test_babyai_plays_as_the_librarys_environment_does():
+    torch.manual_seed(0)
+    episodes = babyai.play_rooms(lambda texts: torch.ones(len(texts), 3), list(range(60)))
+    assert {reward for *_, reward in episodes} == {0, 1}
+    for seed, (texts, moves, reward) in enumerate(episodes):
+        env = BabyAI(Task("", "", info={"level": "GoToLocalS6N2", "seed": seed}))
+        turn = env.reset()
+        for text, move in zip(texts, moves, strict=True):
+            assert turn.ask[SEAT][-1]["content"] == text
+            turn = env.step({SEAT: Reply(MOVES[move], 1)})
+        assert (turn.reward or 0, bool(turn.ask)) == (reward, False)

@@ -1,0 +1,89 @@
+"""BabyAI as a text environment: walk up to a named object, and face it, in at most 8 moves.
+
+The goal is an environment in which any policy that reads text can play many rooms at once.
+A move is 0 (turn left), 1 (turn right) or 2 (step forward), as in minigrid.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT
+from minigrid.envs.babyai import GoToLocal
+from torch import Tensor
+
+from agentrl_lab.exercise import exercise
+from agentrl_lab.minimal.counts import COUNTS  # ["zero", "one", ... "six"]
+
+Policy = Callable[[list[str]], Tensor]  # from texts to the moves' probabilities, (texts, 3)
+Episode = tuple[list[str], list[int], float]  # the text before each move, the moves, the reward
+
+
+@exercise("v0_7")
+def view_text(view: dict[str, Any]) -> str:
+    """Stage 1. `view["mission"]`, then a line for each thing in view, or the line `nothing`.
+
+    `view["image"][column][row]` is a cell's (kind, colour, state), in 7 columns and 7 rows. The
+    agent is in column 3 of row 6, and faces row 0. A ball, box or key gets a line such as `red ball
+    forward two left one`, which leaves out a distance of 0. A wall gets a line only if it is
+    directly in front: `wall forward one`. The nearest thing, by the sum of both distances, comes
+    first. In a tie, the smaller sideways distance comes first, and then left before right.
+    """
+    seen = []
+    for column, cells in enumerate(view["image"].tolist()):
+        for row, (kind, colour, _) in enumerate(cells):
+            forward, right, name = 6 - row, column - 3, IDX_TO_OBJECT[kind]
+            if name in ("ball", "box", "key"):
+                name = f"{IDX_TO_COLOR[colour]} {name}"
+            elif (name, forward, right) != ("wall", 1, 0):
+                continue
+            ways = {"forward": forward, "left": -right, "right": right}
+            words = [f"{way} {COUNTS[n]}" for way, n in ways.items() if n > 0]
+            seen.append((forward + abs(right), abs(right), right, " ".join([name, *words])))
+    lines = [line for *_, line in sorted(seen)] or ["nothing"]
+    return "\n".join([view["mission"], *lines])
+
+
+@exercise("v0_7")
+def open_room(seed: int) -> tuple[Any, str]:
+    """Stage 2. Return a new `GoToLocal` room, reset with this seed, and its first text.
+
+    It has `room_size=6`, `num_dists=2` and `max_steps=8`.
+    """
+    room = GoToLocal(room_size=6, num_dists=2, max_steps=8)
+    view, _ = room.reset(seed=seed)
+    return room, view_text(view)
+
+
+@exercise("v0_7")
+def take_move(room: Any, move: int) -> tuple[str, float, bool]:
+    """Stage 3. Make the move. Return the next text, the reward, and whether the episode is over.
+
+    The reward is exactly 1 at the goal, and otherwise 0. minigrid's own is smaller for a late win.
+    """
+    view, reward, terminated, truncated, _ = room.step(move)
+    return view_text(view), float(reward > 0), terminated or truncated
+
+
+@exercise("v0_7")
+def play_rooms(policy: Policy, seeds: list[int]) -> list[Episode]:
+    """Stage 4. Play an episode for each seed, in order. A seed may be given several times.
+
+    The policy is slow. Call it at most once in each turn, for all the rooms that are still in play,
+    and never give it a text twice. Each episode samples its own move from the probabilities.
+    """
+    rooms, now = map(list, zip(*map(open_room, seeds), strict=True))
+    texts: list[list[str]] = [[] for _ in seeds]
+    moves: list[list[int]] = [[] for _ in seeds]
+    rewards, playing = [0.0] * len(seeds), list(range(len(seeds)))
+    known: dict[str, Tensor] = {}
+    while playing:
+        if new := sorted({now[i] for i in playing} - known.keys()):
+            known.update(zip(new, policy(new), strict=True))
+        for i in playing[:]:
+            texts[i].append(now[i])
+            moves[i].append(int(torch.multinomial(known[now[i]], 1)))
+            now[i], rewards[i], is_over = take_move(rooms[i], moves[i][-1])
+            if is_over:
+                playing.remove(i)
+    return list(zip(texts, moves, rewards, strict=True))
