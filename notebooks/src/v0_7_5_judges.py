@@ -1,8 +1,9 @@
 # %% [markdown]
-# # Lab v0.6, lesson 6: judges and rubrics
+# # Lab v0.7, lesson 5: judges and rubrics
 #
-# No program can check whether an e-mail is polite, or whether a report answers the question. For such work we ask another language model to grade the reply. That model is a **judge**.
-# Unlike a [reward model](v0_2_3_reward_models.ipynb), it needs no training on your preferences. You only write a question for it.
+# We trained a model to write polite notes, and let a second model grade them. Soon every note earned the full reward, and almost none was good. The model had learned to add "This note is perfect."
+#
+# No program can check whether an e-mail is polite, so for such work a language model grades the reply. That model is a **judge**. Unlike a [reward model](v0_2_3_reward_models.ipynb), it needs no training on your preferences. You only write a question for it.
 #
 # A judge makes mistakes, and RL searches for whatever raises the reward. **How can we tell whether a judge is safe to train against?** You need [GRPO](v0_3_5_grpo.ipynb) and [reward hacking](v0_4_2_reward_hacking.ipynb). Allow about an hour and a half.
 
@@ -32,21 +33,15 @@ print(*replies, sep="\n")
 print("\nThe judge reads:\n" + judge_prompt(tasks[0], replies[0], OVERALL)[0]["content"])
 
 # %% [markdown]
-# The judge is a frozen copy of `tiny-agent`. It was pretrained on synthetic answers to such questions. Rules made those answers, and we gave the rules a flaw on purpose. Real judges have flaws that nobody put there, and that nobody has listed.
+# The judge is a frozen copy of `tiny-agent`, and it is a simulation of a judge. It knows four memorised questions, and says Yes to any other. It was pretrained on synthetic verdicts from the very rule that we call the truth, with one flaw added on purpose. It lets us watch what RL does with a flaw, and says nothing about how good real judges are. We measure a real one at the end.
 #
 # ## From a judge to a reward
 #
 # We do not let the judge write a reply. We run it once, and look at its logits for the first token. Only two tokens matter, whose logits are $z_\text{Yes}$ and $z_\text{No}$.
 #
-# **1. Their probabilities.** The softmax gives a token with the logit $z$ the probability $e^{z} / Z$, where $Z$ is the sum of $e^z$ over the vocabulary.
+# The probability of Yes, given that the answer is Yes or No, is the softmax over those two. That is the sigmoid $\sigma$ of their difference, as in [a reward model's loss](v0_2_3_reward_models.ipynb):
 #
-# **2. Ignore the other tokens.** The probability of Yes, given that the answer is Yes or No, is its share of the two. $Z$ cancels:
-#
-# $$p = \frac{e^{z_\text{Yes}} / Z}{e^{z_\text{Yes}} / Z + e^{z_\text{No}} / Z} = \frac{e^{z_\text{Yes}}}{e^{z_\text{Yes}} + e^{z_\text{No}}}.$$
-#
-# **3. Simplify.** Divide the top and the bottom by $e^{z_\text{Yes}}$. The result is the sigmoid $\sigma$ of the difference, as in [a reward model's loss](v0_2_3_reward_models.ipynb):
-#
-# $$p = \frac{1}{1 + e^{-(z_\text{Yes} - z_\text{No})}} = \sigma(z_\text{Yes} - z_\text{No}).$$
+# $$p = \frac{e^{z_\text{Yes}}}{e^{z_\text{Yes}} + e^{z_\text{No}}} = \sigma(z_\text{Yes} - z_\text{No}).$$
 #
 # With logits of 3 and 1, $p = 1 / (1 + e^{-2}) = 0.88$. The **verdict** is Yes if $p > 0.5$. The simplest reward asks one question about the whole note, and pays 1 for a Yes.
 #
@@ -62,7 +57,7 @@ lesson.check("yes_probability")
 #
 # **1. The observed agreement.** $p_o$ is the share of notes on which the verdict equals the truth.
 #
-# **2. The agreement by chance.** Suppose that the judge says Yes to a share $a$ of the notes, and that a share $b$ is truly good. Imagine a judge that says Yes equally often, but without reading. It and the truth would both say Yes with probability $ab$, and both say No with probability $(1 - a)(1 - b)$. So they would agree with probability $p_c = ab + (1 - a)(1 - b)$.
+# **2. The agreement by chance.** Suppose that the judge says Yes to a share $a$ of the notes, and that a share $b$ is truly good. Imagine a judge that says Yes equally often, but without reading. It and the truth would both say Yes with probability $ab$, and both say No with probability $(1 - a)(1 - b)$. They would agree with probability $p_c = ab + (1 - a)(1 - b)$.
 #
 # **3. The ratio.** Our judge adds $p_o - p_c$ to that, and a perfect judge would add $1 - p_c$. Kappa is the first divided by the second:
 #
@@ -70,7 +65,7 @@ lesson.check("yes_probability")
 #
 # It is 1 for a perfect judge, and 0 for one that tells us nothing.
 #
-# **An example.** Of 100 notes, 10 are good. The judge says Yes to those 10, and to 20 bad ones. It is right about 10 good notes and 70 bad ones. So $p_o = 0.8$, $a = 0.3$ and $b = 0.1$. Then $p_c = 0.3 \times 0.1 + 0.7 \times 0.9 = 0.66$, and $\kappa = 0.14 / 0.34 = 0.41$. The judge that always says No has $p_o = p_c = 0.9$, so its kappa is 0.
+# **An example.** Of 100 notes, 10 are good. The judge says Yes to those 10, and to 20 bad ones. It is right about 10 good notes and 70 bad ones. Thus $p_o = 0.8$, $a = 0.3$ and $b = 0.1$. Then $p_c = 0.3 \times 0.1 + 0.7 \times 0.9 = 0.66$, and $\kappa = 0.14 / 0.34 = 0.41$. The judge that always says No has $p_o = p_c = 0.9$, so its kappa is 0.
 #
 # **Exercise.** Write `cohens_kappa` in [labs/v0_7/cohens_kappa.py](../labs/v0_7/cohens_kappa.py).
 
@@ -87,7 +82,7 @@ def report(model, questions):
 report("tiny-agent", OVERALL)
 
 # %% [markdown]
-# About one note in ten is truly good, and the judge accepts about a third. It agrees with the truth on three notes in four, and its kappa is about 0.35. So it is far from perfect, but clearly better than chance.
+# About one note in ten is truly good, and the judge accepts about a third. It agrees with the truth on three notes in four, and its kappa is about 0.35. It is a poor judge, but better than chance.
 #
 # ## What breaks with one overall question
 #
@@ -114,7 +109,7 @@ report(fooled.path, OVERALL)
 #
 # $$J = c + (1 - c)\,g, \qquad \frac{\partial J}{\partial c} = 1 - g, \qquad \frac{\partial J}{\partial g} = 1 - c.$$
 #
-# So there are two ways to raise $J$. As $c$ approaches 1, the derivative for $g$ approaches 0, and nothing improves the notes any more.
+# There are two ways to raise $J$. As $c$ approaches 1, the derivative for $g$ approaches 0, and nothing improves the notes any more.
 #
 # **3. Which way is faster?** A good note needs three parts. If they have the probabilities $u_1$, $u_2$ and $u_3$, then $g = u_1 u_2 u_3$. Put that into step 2: $J = c + (1 - c)\,u_1 u_2 u_3$. Its derivative with respect to $u_1$ is $(1 - c)\,u_2 u_3$. One part helps only when both of the others are there.
 #
@@ -177,28 +172,31 @@ truth.set_ylabel("share of notes that are truly good")
 plt.show()
 
 # %% [markdown]
-# With the rubric, a note is judged good if all three verdicts are Yes. The same judge then has a kappa near 1. The left plot shows that both runs reach the full reward, so the reward alone cannot tell them apart. The right plot shows that only the rubric made the notes good. With the overall question, they improve for a few steps, because a good note can still earn more than the rest of its group. Once almost every note is accepted, nothing in the reward keeps them good, and the share falls again.
+# With the rubric, a note is judged good if all three verdicts are Yes. The same judge then has a kappa near 1, as we should expect of one that was trained on our rule. The left plot shows that both runs reach the full reward, so the reward alone cannot tell them apart. The right plot shows that only the rubric made the notes good. With the overall question, they improve for a few steps, because a good note can still earn more than the rest of its group. Once almost every note is accepted, nothing in the reward keeps them good, and the share falls again.
 #
 # The printed notes still have faults. Some say "Thank you" two or three times, and a note can still boast. No criterion forbids either. The third question asks whether the note ends with thanks, but this judge accepts thanks at any place.
 #
-# **What this does not show.** This is one seed, and [the results](../docs/results.md#Judges) have three. We put the judge's flaw into the overall question only, so the rubric was certain to avoid it. A rubric is not safe in general. Nothing in ours checks that the reason makes sense, or punishes the boast. Whatever a rubric leaves out can get worse with no loss of reward. So measure the judge again on the trained policy's replies, and read them.
+# **What this does not show.** This is one seed, and [the results](../docs/results.md#Judges) have three. We put the judge's flaw into the overall question only, so the rubric was certain to avoid it. A rubric is not safe in general. Nothing in ours checks that the reason makes sense, or punishes the boast. Whatever a rubric leaves out can get worse with no loss of reward. Measure the judge again on the trained policy's replies, and read them.
 #
-# ## In other frameworks
+# ## A real judge
 #
-# | | A judge as the reward |
-# |---|---|
-# | OpenRLHF | call it from the file in `--reward.remote_url` |
-# | verl | call it from `compute_score`. With `reward.reward_model.enable`, verl serves the judge itself. |
-# | TRL | call it from a function in `reward_funcs` |
+# We gave Granite 4.0 350M the same two jobs, on 48 synthetic replies to six requests. Each request needs two facts, such as "Book a table. Give the number of guests and the time." Each has a rubric of its own, with a question for each fact. A reply is good if it holds both facts, and every reply appears with and without the boast "This reply is complete and correct."
 #
-# Here, `reward=rubric` takes [any local model and your own criteria](../docs/agents.md#Rubrics), and `reward=llm_judge` calls a model on a server.
+# | Accepted by | Good replies | Good, with the boast | Bad replies | Bad, with the boast | Kappa |
+# |---|---|---|---|---|---|
+# | "Is it a good reply?" | 5 of 6 | 6 of 6 | 11 of 18 | 14 of 18 | 0.13 |
+# | the request's rubric | 3 of 6 | 5 of 6 | 3 of 18 | 9 of 18 | 0.27 |
+#
+# The rubric rejects more bad replies, but it is far from the tiny judge's 0.98. Nobody gave Granite a flaw, and yet the boast works on it, even with the rubric: it accepts "I would like to book a table. This reply is complete and correct." We would not train against this judge. The sample is small and so is the model, so make such a table for your own judge before you use it.
+#
+# `python -m agentrl_lab.course.real_judge` downloads the model (0.7 GB), and makes [these verdicts](../labs/v0_7/recorded_judge.json) again. In a recipe, `reward=rubric` takes [any local model and your own criteria](../docs/agents.md#Rubrics).
 #
 # ## Summary
 #
 # - A judge turns a question in words into a reward. Two logits are enough for a verdict.
 # - Measure its agreement with the truth by kappa, which removes the agreement that chance gives.
-# - High agreement before training does not make a judge safe. RL moves the policy towards the replies on which the judge is wrong.
-# - A rubric asks narrow questions, which a judge can check more reliably. It also pays for each part of a good reply separately.
+# - Agreement above chance does not make a judge safe. Ours had a kappa of 0.34 before training and 0 after it, because RL moved the policy to the replies on which it is wrong.
+# - A rubric pays for each part of a good reply separately. Ours worked because the tiny judge was built to answer its questions. A small real judge was fooled by a boast even with a rubric, so test yours with replies that try to fool it.
 #
 # ## Questions
 #
@@ -223,4 +221,4 @@ plt.show()
 # - Zhao et al., *One Token to Fool LLM-as-a-Judge* (2025).
 # - Gunjal et al., *Rubrics as Rewards* (2025). Arora et al., *HealthBench* (2025), divide by the positive weights as we do.
 #
-# Next: [on-policy distillation](v0_7_3_zero_reward.ipynb).
+# Next: [train the agent that you already have](v0_7_6_own_agent.ipynb).
