@@ -4,7 +4,7 @@ import pytest
 
 from agentrl_lab.runs.doctor import diagnose
 from agentrl_lab.runs.statistics import differ
-from benchmarks.results import agents, basics, games, scaling
+from benchmarks.results import agents, basics, controls, games, scaling
 
 pytestmark = pytest.mark.slow
 HEALTHY = "cartpole-ppo cartpole-reinforce sft reward-model rlhf-ppo dpo rlvr calculator capstone"
@@ -71,6 +71,15 @@ def test_tools(study):
     assert calculator["Before"].mean <= 0.5 and min(calculator["After"].values) >= 0.9
     assert max(taken_away["After"].values + never_given["After"].values) < 0.3
     assert least_gain(lookup) >= 0.3
+
+
+def test_rl_beats_both_controls_only_with_a_faulty_tool(study):
+    free, costly, faulty = controls.tool_controls(study).values()
+    assert min(free["Logit bias"].values + free["Rejection sampling"].values) >= 0.95
+    assert costly["Rejection sampling"].mean >= costly["RL"].mean - 0.05
+    assert costly["RL"].mean >= costly["Logit bias"].mean + 0.05
+    rivals = [value for name, cell in faulty.items() if name != "RL" for value in cell.values]
+    assert min(faulty["RL"].values) >= max(rivals) + 0.03
 
 
 @pytest.mark.parametrize(
