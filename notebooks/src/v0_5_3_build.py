@@ -1,22 +1,21 @@
 # %% [markdown]
-# # Lab v0.5, build: a tool agent from an empty page
+# # Lab v0.5, lesson 3: build a tool agent from an empty page
 #
-# Your GRPO trains a model that replies once. An agent replies, reads a tool's result, and replies again. In this build you write the whole training loop for such an agent, in under 100 lines.
+# A version of this loop passed every test on the tiny model. With SmolLM2's chat template it raised no error either, and put "You are a helpful AI assistant named SmolLM" before every result of the calculator. In this build you write the whole training loop for a tool agent, in under 100 lines, and it is graded on templates like those of real models too.
 #
 # **How much of GRPO must change?** Only the sampling changes. You will reuse `row_advantages` and `grpo_update` from [your GRPO build](v0_3_7_build.ipynb), and `generate` from [your sampler](v0_2_4_build.ipynb), just as they are.
 #
 # You also need [tools](v0_5_1_tools.ipynb) and [rollouts](v0_5_2_rollouts.ipynb). There are four stages, and each is graded alone. The goal is to answer over 90% of the held-out word problems correctly. Allow two hours.
 
 # %%
-import torch
+import matplotlib.pyplot as plt
 
-from agentrl_lab.course.builds import pretrained, training_data
+from agentrl_lab.course.builds import pretrained
 from agentrl_lab.course.displays import show_tokens
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import plot_build
+from agentrl_lab.course.plots import panels
 from agentrl_lab.lm.loading import load_policy
-from agentrl_lab.minimal.agent import SCHEMAS, play_agents, result_tokens, run_calls, train_agent
-from agentrl_lab.minimal.dpo import written_log_probs
+from agentrl_lab.minimal.agent import SCHEMAS, result_tokens, run_calls, train_agent
 from agentrl_lab.minimal.grpo import row_advantages
 from agentrl_lab.minimal.sft import pad_rows
 from agentrl_lab.rollout.masks import action_spans
@@ -32,19 +31,7 @@ lesson = Lesson()
 #
 # The orange parts are new. The blue and green parts come from your earlier builds, or are given. $P$ is the number of episodes that are still playing, which starts at 64 and falls. $T$ is the length of the longest finished row.
 #
-# ## The objective
-#
-# Episode $i$ has the reward $R_i$, which is 1 if its last reply is right, and otherwise 0. It is compared with the eight episodes of its own question:
-#
-# $$A_i = \frac{R_i - \text{mean}\{R_j\}}{\text{std}\{R_j\}}.$$
-#
-# Every written token of every turn gets that advantage. With $m_{i,t}$ as the mask of token $t$ in row $i$, the loss is
-#
-# $$L(\theta) = -\frac{1}{\sum_{i,t} m_{i,t}} \sum_{i,t} m_{i,t}\, \min\big(\rho_{i,t} A_i,\ \text{clip}(\rho_{i,t}, 0.8, 1.2)\, A_i\big).$$
-#
-# $\rho_{i,t}$ is the token's probability under the policy $\pi_\theta$, divided by its probability under the policy that sampled it. We make one update for each batch. So every ratio is 1, and nothing is clipped, but the ratio still has a gradient.
-#
-# The tool does not depend on the model's weights, so its tokens have no term in the policy gradient. That is the reason for the mask. `grpo_update` already computes this loss for any mask. Your work is to give it correct rows.
+# `grpo_update` already computes [the last lesson's loss](v0_5_2_rollouts.ipynb) for any mask, and every written token gets its episode's advantage. Your work is to give it correct rows.
 #
 # ## A trace to test against
 #
@@ -59,7 +46,7 @@ lesson = Lesson()
 #
 # A second episode guesses `### ANSWER: 110 ###`. Its row has the same 33 tokens of prompt, and 9 written tokens.
 #
-# Treat the two as a group. The rewards 1 and 0 have the mean 0.5 and the standard deviation 0.707 (it divides by $n - 1$, as in GRPO), so the advantages are +0.707 and −0.707. The rows have 24 and 9 written tokens. With every ratio at 1, the loss is
+# Treat the two as a group. The rewards 1 and 0 have the mean 0.5 and the standard deviation 0.707 (it divides by $n - 1$, as in GRPO), so the advantages are +0.707 and −0.707. The rows have 24 and 9 written tokens. We make one update for each batch, so every probability ratio is 1, and the loss is
 #
 # $$L = -\frac{24 \times 0.707 - 9 \times 0.707}{24 + 9} = -0.321.$$
 #
@@ -88,22 +75,6 @@ show_tokens(load_policy("tiny", "cpu").chat, *rows[0])
 # %% [markdown]
 # Green tokens are written. This cell encodes its replies only because no model sampled them. Your loop must append the sampled ids themselves.
 #
-# **Predict.** The next cell plays 32 real episodes. How well does the model predict the tokens that it only reads between its turns? Would they be a small part of a loss without the mask?
-
-# %%
-torch.manual_seed(0)
-questions = [question for question, _ in training_data("calculator")[:32]]
-ids, attention, written = pad_rows(play_agents(model, tokenizer, questions)[0])
-read = attention & ~written & (written.cumsum(dim=1) > 0)  # after the prompt
-with torch.no_grad():
-    for name, mask in ("written", written), ("read between turns", read):
-        surprise = -written_log_probs(model, ids, attention, mask).sum()
-        print(f"{name:19}{mask.sum():5d} tokens, with a total -log probability of {surprise:.0f}")
-
-# %% [markdown]
-# The tokens that the model only reads are the smaller group, but they have about nine tenths of the total negative log-probability. The model was never trained to predict a result, or the template's tokens around it.
-# An unlikely token has a large gradient, so without the mask these tokens would decide most of the update. A small mistake in `written` therefore has a large effect.
-#
 # ## Stage 1: run the calls
 #
 # Open [`build_agent.py`](../labs/v0_5/build_agent.py). It has the imports, and the four functions without their bodies.
@@ -125,19 +96,30 @@ lesson.check("run_calls")
 # %% [markdown]
 # ## Stage 2: turn the results into tokens
 #
-# The model must read a result in exactly the form that it saw in pretraining. The chat template shows that form:
+# The model must read a result in exactly the form that it was trained on, and only its chat template knows that form. It is tempting to render the `tool` messages alone. The cell does that with the tiny model's template, and with one that adds a default system prompt, as SmolLM2's and Granite's do.
+#
+# **Predict.** What would the second model read between its call and the result?
 
 # %%
-chat = [
-    {"role": "assistant", "content": "(a call)"},
-    {"role": "tool", "content": "42"},
-]
-print(repr(tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)))
+default = "{{ '<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n' }}"
+results = [{"role": "tool", "content": "42"}]
+whole = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "THE_REPLY"}, *results]
+for name, opening, messages in [
+    ("tiny, the result alone", "", results),
+    ("real, the result alone", default, results),
+    ("real, a whole chat", default, whole),
+]:
+    options = {"chat_template": opening + tokenizer.chat_template, "add_generation_prompt": True}
+    print(f"{name}:\n   {tokenizer.apply_chat_template(messages, tokenize=False, **options)!r}")
 
 # %% [markdown]
-# The model stops at the first `<|im_end|>`, which is its end token. Everything after that is yours to append: a line break, one `tool` message for each result, and the header `<|im_start|>assistant\n`.
+# A template renders a chat from its start, so the result alone comes with a whole system prompt. Writing the tags yourself is no better: Granite has no turn for the role `tool`, and puts all results into one `user` turn.
 #
-# **Exercise.** Write `result_tokens`, which returns those ids. Our tokenizer's template accepts a chat of `tool` messages alone. That gives you all of them except the first line break, which `tokenizer.encode` can supply. For `["1073"]` you should get the 13 ids of the trace.
+# The last line shows what works. Render a whole chat with a reply that stands in for the real one, and cut the text after that reply's end token. The rest is a line break, the results and the next header. The real reply keeps its sampled ids, and is never encoded again.
+#
+# **Exercise.** Write `result_tokens`, which returns the ids of that rest. For `["1073"]` you should get the 13 ids of the trace. Some tokenizers put a start token before every text, so encode with `add_special_tokens=False`.
+#
+# When you move to another model, also print its first prompt. SmolLM2's template ignores `tools=`, so you must describe the tools in a system message.
 
 # %%
 lesson.check("result_tokens")
@@ -176,22 +158,22 @@ lesson.check("play_agents")
 # 4. Get the advantages from `row_advantages`, and call `grpo_update(model, optimizer, rows, advantages, epochs=1)`.
 # 5. Give the mean reward to `log`.
 #
-# The second cell below trains with your loop. It then trains the library's recipe for the same task, and plots both.
+# The second cell below trains with your loop.
 
 # %%
 lesson.check("train_agent")
 
 # %%
 curve = lesson.build(train_agent)
-plot_build(curve, lesson.train("calculator"), "reward")
+axes = panels(width=6)
+axes.plot(range(1, len(curve) + 1), curve)
+axes.set(xlabel="training step", ylabel="right training episodes", ylim=(0, 1))
+axes.locator_params(axis="x", integer=True)
+axes.set_title("The sampled episodes improve from about a third")
+plt.show()
 
 # %% [markdown]
-# The build takes 20 steps, and the library's recipe takes 40. Over the first 20 steps, the two curves rise at about the same rate. Each curve is one seed. [The results](../docs/results.md#The-builds) have our measurements of every build.
-#
-# The curves show sampled episodes, and the held-out figure takes the likeliest token. So the held-out figure passes 90% as soon as the right
-# reply is the likeliest one, while many sampled episodes still fail.
-#
-# The tiny model saw tool calls in pretraining. RL taught it when to make them, and did not teach it their format.
+# This is one seed, and [the results](../docs/results.md#The-builds) have three. The curve shows sampled episodes, and the held-out figure takes the likeliest token. Reaching the goal shows that your loop works. It does not show that the task needs RL, since [one logit bias reaches it too](v0_5_1_tools.ipynb).
 #
 # If your loop runs but does not learn, print a row with `show_tokens`, and compare it with the trace.
 #
@@ -199,19 +181,10 @@ plot_build(curve, lesson.train("calculator"), "reward")
 # |---|---|
 # | The model never calls the tool. | The prompt was made without `tools=SCHEMAS`. |
 # | The model copies a result with wrong or missing digits. | The line break or the next header is missing. |
+# | A system prompt stands before each result. | The results were rendered alone. |
 # | A reply uses the numbers of another question. | A row was found by its place in the batch, and not by its episode's number. |
 # | Only guesses are ever rewarded. | The first reply was graded, and not the last. |
 # | The reward rises very slowly. | The results are marked as written. |
-#
-# ## In other frameworks
-#
-# | | Their `play_agents` | Their `written` |
-# |---|---|---|
-# | OpenRLHF | `MultiTurnAgentExecutor.execute`, for one episode | `action_ranges`, the spans of the written tokens |
-# | TRL | `GRPOTrainer._tool_call_loop`, for a batch | `tool_mask` |
-# | verl | `ToolAgentLoop.run`, for one episode | `response_mask` |
-#
-# Each of them appends ids to a growing row, as yours does. They also limit the length of the whole row, which our four short turns do not need.
 #
 # ## Summary
 #
@@ -232,16 +205,11 @@ plot_build(curve, lesson.train("calculator"), "reward")
 # The update would then score a text that the model never saw or wrote.
 # </details>
 #
-# <details><summary>3. The tool's result is masked out of the loss. Can the model still learn to use it?</summary>
-#
-# Yes. The result is still an input. The probabilities of the written tokens after it depend on it, so their gradient teaches the model to read it.
-# </details>
-#
 # ## Reading
 #
 # - Jin et al., *Search-R1* (2025), which measures the effect of masking retrieved text.
 # - Feng et al., *ReTool* (2025), on RL with a code interpreter.
 #
-# `pytest labs/v0_5` shows your scorecard. The next lesson is optional. It runs the same method on a model 350 times as large, and you may skip to [self-play](v0_5_9_self_play.ipynb).
+# `pytest labs/v0_5` shows your scorecard. In [lab v0.7](v0_7_2_build.ipynb) you write such a loop for a real model.
 #
-# Next: [a real model on public data](v0_7_4_svamp.ipynb).
+# Next: [credit over many turns](v0_5_4_credit.ipynb).
