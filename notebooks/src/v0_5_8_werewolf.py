@@ -1,11 +1,11 @@
 # %% [markdown]
-# # Lab v0.5, lesson 2: many agents, one reward
+# # Lab v0.5, lesson 8: many agents, one reward
 #
-# The calculator agent worked alone, and its tool never lied. Many real systems have several agents, such as a planner and its helpers. Each of them sees only a part of the situation, and at the end we know only whether the team succeeded.
+# We trained five agents to play werewolf, a game of argument and deception, and paid them only for winning. They learned to win nearly every game by saying nothing at all.
 #
-# The game of werewolf has these difficulties in a small form. Several agents share one reward. Each sees a part of the game, and some of what it is told is false. After many moves, they learn only whether they won.
+# Many real systems have several agents, such as a planner and its helpers. Werewolf has their difficulties in a small form. The agents share one reward, each sees only a part of the game, and some of what it is told is false.
 #
-# **Can GRPO learn from that?** You need [lesson 1](v0_5_1_tools.ipynb). Allow about an hour and a half.
+# **Can GRPO train a team from one reward, and how do we find out what it learned?** You need [tools](v0_5_1_tools.ipynb) and [rollouts](v0_5_2_rollouts.ipynb). Allow about an hour and a half.
 
 # %%
 import json
@@ -14,10 +14,16 @@ import matplotlib.pyplot as plt
 import torch
 
 from agentrl_lab.algos.groups import centred_advantages
-from agentrl_lab.algos.turns import divide_by_length, multi_step_advantages
+from agentrl_lab.algos.turns import multi_step_advantages
+from agentrl_lab.course.controls import LogitBias, best_logit_bias
 from agentrl_lab.course.displays import show_replay
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
+from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, plot_trials, print_figures
+from agentrl_lab.data.registry import GENERATED
+from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.rl import ClippedLoss, RLTrainer, Rollouts
+from agentrl_lab.tasks.werewolf.env import WerewolfEnv
 from agentrl_lab.tasks.werewolf.players import ScriptedPlayer
 from agentrl_lab.tasks.werewolf.scripted import SCRIPTS
 from agentrl_lab.tasks.werewolf.table import play_games
@@ -42,7 +48,7 @@ lesson = Lesson()
 #
 # ## Hidden information
 #
-# Each player's place in the game is a **seat**. A seat sees only a part of the game's state, which is called **partial observability**. So each seat has a chat of its own, which holds only the events that it may see.
+# Each player's place in the game is a **seat**. A seat sees only a part of the game's state, which is called **partial observability**. Each seat has a chat of its own, which holds only the events that it may see.
 #
 # We train one side, either the wolves or the village, and call it *our side*. One model writes the replies of all its seats. That is called **parameter sharing**. The seats share weights, but no seat can read another's chat.
 #
@@ -54,12 +60,6 @@ lesson = Lesson()
 
 # %%
 lesson.check("may_see")
-
-# %% [markdown]
-# **Exercise.** Write `winning_side` in [labs/v0_5/winning_side.py](../labs/v0_5/winning_side.py). The game calls it after the night's deaths and after the vote.
-
-# %%
-lesson.check("winning_side")
 
 # %% [markdown]
 # Our opponents are *scripts*: fixed rules, written before any training. In the script called `scripted`, villagers follow accusations, and believe a seer whom nobody contradicts. Its wolves accuse people loudly, and sometimes claim to be the seer.
@@ -98,35 +98,22 @@ lesson.check("team_reward")
 # %% [markdown]
 # ## From one reward to many replies
 #
-# Which of the team's replies earned the win? This is the **credit assignment** problem. The policy gradient has a simple answer.
+# Which of the team's replies earned the win? The policy gradient has a simple answer.
 #
 # A task is a *seed*, a number that fixes the roles and the opponents' luck. A *group* is $G = 8$ games from one seed. Game $i$ has the reward $R_i$ and the replies $y_{i,1}, \dots, y_{i,K_i}$, counted over all our seats. Reply $k$ was sampled from the chat $c_{i,k}$ of its seat.
 #
-# **1.** A game's probability is a product. It has one factor $\pi_\theta(y_{i,k} \mid c_{i,k})$ for each of our replies, and other factors for the opponents' moves.
-#
-# **2.** Its logarithm is a sum. The opponents do not depend on our weights $\theta$, so their terms have no gradient. What remains is $\sum_k \nabla_\theta \log \pi_\theta(y_{i,k} \mid c_{i,k})$.
-#
-# **3.** The policy gradient multiplies that by the game's advantage. As in [GRPO](v0_3_5_grpo.ipynb), it is $A_i = (R_i - \text{mean}) / \text{standard deviation}$, both taken over the group's games. With $J$ the win rate, the whole estimate is
+# The opponents are a part of the environment, so [as before](v0_5_2_rollouts.ipynb) only our own replies have terms in the gradient. With $A_i$ as the game's advantage and $J$ as the win rate,
 #
 # $$\nabla_\theta J \approx \frac{1}{G} \sum_{i=1}^{G} A_i \sum_{k=1}^{K_i} \nabla_\theta \log \pi_\theta(y_{i,k} \mid c_{i,k}).$$
 #
 # Every reply gets its game's advantage, the good moves and the bad ones alike. A good move gains only because it occurs a little more often in wins than in losses. This is **multi-step GRPO**.
 #
-# **An example.** Take a group of three games, and leave out the division by the standard deviation. One is won after 6 replies, and two are lost after 2 replies each. The mean reward is 1/3. So each of the 6 replies gets +0.67, and each of the other 4 gets −0.33.
+# **An example.** Take a group of three games, and leave out the division by the standard deviation. One is won after 6 replies, and two are lost after 2 replies each. The mean reward is 1/3, so each of the 6 replies gets +0.67, and each of the other 4 gets −0.33.
 #
 # **Exercise.** Write `multi_step_advantages` in [labs/v0_5/multi_step_advantages.py](../labs/v0_5/multi_step_advantages.py). `torch.repeat_interleave` will help.
 
 # %%
 lesson.check("multi_step_advantages")
-
-# %% [markdown]
-# A long game has more terms in that sum, so it moves the weights more than a short one. AgentScope is a framework for agents, whose authors published a werewolf experiment. They divide each advantage by the game's length, which is its number of replies. In the example, the 6 replies then get +0.11 each, and the others −0.17.
-# The games now weigh the same. But it is no longer exactly the gradient of the win rate, because a quick win counts for more than a slow one. Our recipes do not divide by the length.
-#
-# **Exercise.** Write `divide_by_length` in [labs/v0_5/divide_by_length.py](../labs/v0_5/divide_by_length.py).
-
-# %%
-lesson.check("divide_by_length")
 
 # %% [markdown]
 # ### What breaks if replies are compared instead of games
@@ -141,7 +128,6 @@ by_game = multi_step_advantages(rewards, n_replies, centred_advantages)
 rows = {
     "baseline over games": by_game,
     "baseline over replies": centred_advantages(rewards.repeat_interleave(n_replies)[None])[0],
-    "over games, divided": divide_by_length(by_game, n_replies),
 }
 for label, advantages in rows.items():
     print(f"{label:23}", *(f"{a:+.2f}" for a in advantages))
@@ -151,32 +137,82 @@ for label, advantages in rows.items():
 #
 # ## Training the village
 #
-# One win or loss is too little to teach a model how to read the game. So we start from `tiny-werewolf`, which was pretrained on the text of games between amateurs. The amateurs are scripts that make many of their moves at random.
-# The published experiment also starts from a model that can already play a little.
+# One win or loss is too little to teach a model how to read the game. We start from `tiny-werewolf`, which was pretrained on games between amateurs: scripts that we wrote, in many styles and with some random moves. Those styles matter below. One amateur village in eight keeps silent, apart from its seer's reports. One in eight suspects whoever speaks.
 #
 # This model reads a short form of the game, such as `Day Cleo died Dan accuse Eve`. That means: it is day, Cleo has died, and Dan accuses Eve. When the model samples, every token that cannot lead to a legal move gets the probability 0. That changes the policy, so the update removes the same tokens when it computes log-probabilities.
 #
 # We train all five seats of the village against the scripted wolves, on wins alone.
 #
-# **Predict.** The village will learn to win. Will it do so by trusting the seer, by arguing better, or in some other way? To *pass* is to say nothing when you may speak. In the plots, `pass_rate` is how often a player does that.
+# **Predict.** The village will learn to win. Will it do so by trusting the seer, by arguing better, or in some other way? To *pass* is to say nothing when you may speak.
+
 
 # %%
-run = lesson.train("werewolf-village", {"steps": 36, "eval.limit": 100})
-for axes, metric in zip(
-    panels(3, width=3.7), ("win_rate", "pass_rate", "vote_against_teammate_rate"), strict=True
-):
-    plot_runs(axes, {"village": [run]}, metric, smooth=3)
-    axes.set_ylim(0, 1.02)
+def scripted_wolves(game):
+    wolves = [seat for seat, role in game.roles.items() if role == "werewolf"]
+    return {seat: ScriptedPlayer(SCRIPTS["scripted"], seat, game.seed) for seat in wolves}
+
+
+def make_env(task):
+    return WerewolfEnv(int(task.query), "good_guy", scripted_wolves, terse=True)
+
+
+def make_trainer(seed):
+    policy, limits = load_policy("tiny-werewolf", "cpu"), {"max_new_tokens": 16, "max_turns": 64}
+    rollouts = Rollouts(tasks, make_env, batch_size=320, seed=seed, **limits)
+    optimizer = torch.optim.Adam(policy.parameters(), lr=3e-4)
+    loss = ClippedLoss(0.2, entropy_coef=0.01)  # the bonus keeps the seats trying other moves
+    return RLTrainer(policy, rollouts, optimizer=optimizer, loss=loss, micro_batch_tokens=2048)
+
+
+deals = GENERATED["many-seeds", "prompts"]
+tasks, held_out = deals.rows(held_out=False), deals.rows(held_out=True)[: lesson.size(100, 2)]
+experiment = Experiment(held_out, steps=lesson.size(60, quick=1), seeds=[0])
+runs = {"RL": experiment.train(make_trainer)}
+plots = {
+    "win_rate": "Wins",
+    "pass_rate": "Passes",
+    "vote_against_teammate_rate": "Votes against a teammate",
+}
+for axes, (metric, name) in zip(panels(3, width=3.9), plots.items(), strict=True):
+    plot_trials(axes, runs, metric, ylabel="share, in training games", ylim=(0, 1.02))
+    values = axes.lines[0].get_ydata()
+    axes.set_title(f"{name}: {values[0]:.0%} to {values[-1]:.0%}")
 plt.show()
 
+# %%
+start = make_trainer(seed=0)
+policy, rollouts = start.policy, start.rollouts
+rows = {
+    "start, sampled": [rollouts.evaluate(policy, held_out, temperature=1.0)],
+    "start, greedy": [rollouts.evaluate(policy, held_out)],
+}
+tuning = tasks[: lesson.size(50, quick=1)]
+(silence,) = policy.chat.plain(" pass")
+
+
+def wins_with(bias, some_tasks):
+    with bias.on(policy):
+        return rollouts.evaluate(policy, some_tasks)
+
+
+on_pass = [LogitBias(silence, amount) for amount in (2, 4, 8)]
+biases = {
+    "searched": best_logit_bias(policy, rollouts, tuning),
+    "with hindsight": max(on_pass, key=lambda bias: wins_with(bias, tuning)["win_rate"]),
+}
+for name, bias in biases.items():
+    token = policy.chat.text([bias.token], show_control=True)
+    rows[f"bias, {name}: {bias.amount:+g} on {token!r}"] = [wins_with(bias, held_out)]
+print_figures(rows | runs, "win_rate", "pass_rate")
+
 # %% [markdown]
-# In 36 steps the village goes from winning 13% of unseen games to winning all 100 of them. In those games the model takes its likeliest move. The plots show the training games, whose moves are sampled, so their win rate is lower.
-# The middle plot shows the strategy: the wins rise as the players stop talking. At the same time, they stop voting against each other.
-# Your run may need more steps, because the time of the discovery depends on luck. The full recipe has 60.
+# The village goes from winning 9% of unseen games to 96%. The plots show its strategy: from about step 35 the players stop talking, and then they stop voting against each other. This is one seed, and the time of that change depends on luck.
+#
+# No single bias comes close. The search's best, against one player's name, wins 27%. Knowing the strategy, we also tried three biases on `pass`, and the best wins only 3%. Silence is useless until the votes use it too. We did not run rejection sampling here, so we cannot say that this task needs RL.
 #
 # ## What did it really learn?
 #
-# A rising win rate does not say how the agents win, and it is easy to imagine too much. So we count what they do. Below are stored results of two full recipes. One trained the village against the scripted wolves, and the other trained the wolves against the scripted village. Each was measured on 1,000 unseen games.
+# A rising win rate does not say how the agents win, and it is easy to imagine too much. We count what they do. Below are stored results of two full recipes. One trained the village against the scripted wolves, and the other trained the wolves against the scripted village. Each was measured on 1,000 unseen games.
 # Each bar is the fraction of its opportunities in which the side did that thing. In a `true_report`, the seer tells a role that it has learned. A *revealed* seer has said that it is the seer. The plot leaves out counts that stay near 0. [The manual](../docs/werewolf.md#What-is-counted) defines each count.
 
 # %%
@@ -189,33 +225,29 @@ for axes, side in zip(panels(2, width=5.6, height=3.6), ("village", "wolves"), s
             [n + shift for n in range(len(names))], [figures[n] for n in names], 0.4, label=label
         )
     axes.set_yticks(range(len(names)), [name.removesuffix("_rate") for name in names])
-    axes.set(title=side, xlim=(0, 1), xlabel="fraction of opportunities")
+    title = {"village": "The village stops talking", "wolves": "The wolves change little"}[side]
+    axes.set(title=title, xlim=(0, 1), xlabel="fraction of opportunities")
     axes.invert_yaxis()
 axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 # %% [markdown]
-# The village went from 15% to 100% wins. It always passes, even its seer, and it almost never votes against a teammate. How can it know its teammates? The scripted wolves always accuse someone. So in a village that stays silent, whoever speaks is a wolf.
+# The village went from 15% to 100% wins. It always passes, even its seer, and it almost never votes against a teammate. How can it know its teammates? The scripted wolves always accuse someone, so in a village that stays silent, whoever speaks is a wolf.
 # This is real coordination, since it works only if all five seats keep quiet. It is not deduction, and it makes no use of the seer.
-# One silent seat gains little while the others talk, so this is hard to discover. The recipe has a small entropy bonus, which keeps the seats trying silence. With it, [all three of our training runs](../docs/results.md#Werewolf) find this strategy.
+# The village did not invent this strategy. We planted both of its halves in the amateurs: some kept silent, and some suspected speakers. RL selected them and made them the habit of all five seats, in [all three of our training runs](../docs/results.md#Werewolf).
 #
-# The wolves went from 75% to 94%, and the counts explain little of that. They accuse and vote together, before and after. They kill a revealed seer a little less often, and they never claim to be the seer. So they did not learn to lie. The gain must lie in whom they accuse and kill, which we do not count. We can claim no more than that.
+# The wolves went from 75% to 94%, and the counts explain little of that. They accuse and vote together, before and after. They kill a revealed seer a little less often, and they never claim to be the seer: they did not learn to lie. The gain must lie in whom they accuse and kill, which we do not count. We can claim no more than that.
 #
-# **These figures do not compare with published ones.** In AgentScope's experiment, a model with 7 billion (7B) parameters went from about 50% to 85% wins as the wolves, and a 4B model from about 18% to 80% as the village. They spoke freely against a 30B model.
+# **These figures do not compare with published ones.** In an experiment by the authors of the framework AgentScope, a model with 7 billion (7B) parameters went from about 50% to 85% wins as the wolves, and a 4B model from about 18% to 80% as the village. They spoke freely against a 30B model.
 # Our opponents are scripts, and our model has a few dozen things that it can say.
 #
 # To see how hard the game is, play one seat yourself: `agentrl-lab play werewolf`.
-#
-# ## In other frameworks
-#
-# AgentScope's tuner calls this method `multi_step_grpo`. In verl, an agent loop can return one output for each seat, and all of them get the same reward. That suits one team, but not two opposing sides.
-# OpenRLHF and TRL take one sequence for each episode, so they cannot train several seats.
 #
 # ## Summary
 #
 # - Each seat has its own chat, which holds only what it may see. One model can play them all.
 # - In multi-step GRPO, every reply of every seat gets its game's advantage. The baseline counts each game once.
-# - Wins alone can teach a team to coordinate, if the starting model can already read the game.
+# - Wins alone can teach a team to coordinate, if the starting model sometimes makes the right moves.
 # - Claim only what the counts show. This village learned one signal that works against one opponent.
 #
 # ## Questions
@@ -241,4 +273,4 @@ plt.show()
 # - Foerster et al., *Counterfactual Multi-Agent Policy Gradients* (2017), on sharing out a team's reward.
 # - Huang and Ontañón, *A Closer Look at Invalid Action Masking in Policy Gradient Algorithms* (2020).
 #
-# Next: [write a tool agent from an empty page](v0_5_3_build.ipynb). Or go on with this game in [self-play](v0_5_9_self_play.ipynb).
+# Next: [self-play](v0_5_9_self_play.ipynb).
