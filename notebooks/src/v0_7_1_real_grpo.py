@@ -5,7 +5,7 @@
 #
 # Our tiny models were made to be easy to train. A model from the Hugging Face Hub has defaults that were chosen for chatting, and several of them break RL with no error message. **What does a whole GRPO program need, with nothing of this course in it?**
 #
-# You need [GRPO](v0_3_5_grpo.ipynb). The lesson downloads SmolLM2-135M-Instruct (270 MB), and trains it for about five minutes on a CPU. There are no exercises. Allow an hour.
+# You need [GRPO](v0_3_5_grpo.ipynb). The lesson downloads SmolLM2-135M-Instruct (270 MB), and trains it for about five minutes on a CPU, in about 5 GB of memory. There are no exercises. Allow an hour.
 
 # %%
 import inspect

@@ -5,7 +5,7 @@
 #
 # **Can your own environment and your own loop do that?** You write both from an empty page, in [`build_babyai.py`](../labs/v0_7/build_babyai.py) and [`build_walker.py`](../labs/v0_7/build_walker.py). The goal is to win over 60% of 200 unseen rooms.
 #
-# You need [the last lesson](v0_7_1_real_grpo.ipynb) and [credit for single steps](v0_5_4_credit.ipynb). The eight stages are graded offline, each alone. The training cell downloads SmolLM2-135M-Instruct (270 MB), and takes about five minutes on a CPU. Allow three hours.
+# You need [the last lesson](v0_7_1_real_grpo.ipynb) and [credit for single steps](v0_5_4_credit.ipynb). The eight stages are graded offline, each alone. The training cell downloads SmolLM2-135M-Instruct (270 MB), and takes about five minutes and 5.5 GB of memory on a CPU. Allow three hours.
 
 # %%
 import json
@@ -60,8 +60,8 @@ show(recorded["runs"][0]["after"]["first"][2])
 #
 # - **Say only what the agent sees.** The room object knows where everything is, but using that would make the task another one.
 # - **Put the mission first.** The model then reads each object while it knows what to look for.
-# - **Give positions relative to the agent,** the nearest first. A small model cannot subtract coordinates.
-# - **Use few tokens,** since time grows with them. " two" is one token, and " 2" is two.
+# - **Give positions relative to the agent, the nearest first.** A small model cannot subtract coordinates.
+# - **Use few tokens.** Time grows with them. " two" is one token, and " 2" is two.
 #
 # **Exercise.** Write `view_text` in [`build_babyai.py`](../labs/v0_7/build_babyai.py). Its docstring has the exact form.
 
@@ -187,7 +187,7 @@ lesson.check("walker_loss")
 #
 # - **Freeze the embeddings.** `model.get_input_embeddings()` returns them. They are a fifth of SmolLM2's weights, and they are its output layer too.
 # - **Raise the rate slowly.** Adam's first steps move every weight by the whole rate, however small its gradient. Set `optimizer.param_groups[0]["lr"]` before each step.
-# - **Clip the gradient** with `torch.nn.utils.clip_grad_norm_`.
+# - **Clip the gradient.** Use `torch.nn.utils.clip_grad_norm_`.
 #
 # **Exercise.** Write `train_walker`. Its tests use a small random model.
 
