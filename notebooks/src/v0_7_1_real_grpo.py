@@ -201,7 +201,7 @@ axes.legend()
 plt.show()
 
 # %% [markdown]
-# The best start is the greedy one, with a lenient score of 49%. More examples in the prompt do not help. GRPO reaches 64% and 73% on these two seeds, so the gain is in the answers as well as in their form. Counting from the strict score of the prompt with no example, we could have claimed a gain of over 60 points. With 100 test questions, each score is uncertain by about 10 points.
+# The best start is the greedy one, with a lenient score of 49%. More examples in the prompt do not help. GRPO reaches 64% and 73% on these two seeds, and 63% on a third (`python examples/real_grpo.py 2`). The gain is in the answers as well as in their form. Counting from the strict score of the prompt with no example, we could have claimed a gain of over 60 points. With 100 test questions, each score is uncertain by about 10 points.
 #
 # **SFT does as well.** On as many questions it reaches 68%, in a sixth of the time, because here the label is the whole reply. We chose this task to show the program quickly. In [the next lesson](v0_7_2_build.ipynb) nobody has the right replies, and only a reward is available.
 #
