@@ -1,48 +1,62 @@
-"""Draw the README's picture: a run's first held-out task before and after training, and its curve.
+"""Draw the README's picture from BabyAI's stored ladder: a test room, and RL beside its controls.
 
-agentrl-lab train calculator --out runs/calculator
-python benchmarks/before_and_after.py runs/calculator docs/before-and-after.png
+python benchmarks/before_and_after.py docs/ladders/babyai.json docs/before-and-after.png
 """
 
+import json
 import sys
-import textwrap
+from pathlib import Path
+from statistics import fmean
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
-from agentrl_lab.course.plots import panels, plot_runs, use_course_style
-from agentrl_lab.runs import Run
+from agentrl_lab.course.ladders.babyai import SEEDS, held_out_rooms
+from agentrl_lab.course.plots import panels, use_course_style
+from agentrl_lab.runs.jsonl import Row
+from agentrl_lab.tasks.babyai import MOVES, BabyAI
 
-SPEAKERS = {
-    "user": ("Task", "#e9ecef"),
-    "assistant": ("Agent", "#cfe3f5"),
-    "tool": ("Tool", "#fdebc8"),
+BARS = {
+    "untrained, sampled": ["untrained, sampled"],
+    "best prompt": ["best prompt"],
+    "best fixed moves": ["blind"],
+    "rejection sampling": [f"a second round, seed {seed}" for seed in SEEDS],
+    "RL": [f"RL, seed {seed}" for seed in SEEDS],
 }
 
 
-def draw_episode(axes: Axes, run: Run, stage: str, step: int) -> None:
-    episode, top = run.rollouts("eval", step)[0], 0.96
-    for message in episode["seats"]["assistant"]["messages"]:
-        speaker, colour = SPEAKERS[message["role"]]
-        lines = textwrap.wrap(message["content"], 38)
-        box = {"boxstyle": "round,pad=0.35", "facecolor": colour, "linewidth": 0}
-        axes.text(0, top, speaker, va="top", color="0.35")
-        axes.text(0.16, top, "\n".join(lines), va="top", family="monospace", size=9, bbox=box)
-        top -= 0.06 + 0.075 * len(lines)
-    verdict, colour = ("Right", "#1a7f37") if episode["reward"] else ("Wrong", "#c62828")
-    axes.text(0.16, top, verdict, va="top", color=colour, weight="bold")
-    axes.set_title(f"{stage.title()} RL: solves {run.summary[stage]:.1%} of new tasks", loc="left")
-    axes.set_axis_off()
+def draw_room(axes: Axes, transcripts: list[Row]) -> None:
+    """The longest of the stored walks, which are those of the first test rooms."""
+    walks = [[text for role, text in t["messages"] if role == "assistant"] for t in transcripts]
+    moves, task = max(zip(walks, held_out_rooms("babyai"), strict=False), key=lambda w: len(w[0]))
+    (env := BabyAI(task)).reset()
+    world, size = env.world, env.world.width
+    axes.imshow(world.get_frame(highlight=False), extent=(-0.5, size - 0.5, size - 0.5, -0.5))
+    path = [world.agent_pos]
+    for move in moves:
+        world.step(MOVES.index(move))
+        path.append(world.agent_pos)
+    axes.plot(*np.array(path).T, color="white", marker="o", linestyle=":")
+    axes.set(
+        title=f'"{world.mission}"', xlabel=f"after RL: {' '.join(moves)}", xticks=[], yticks=[]
+    )
+
+
+def draw_scores(axes: Axes, rungs: Row) -> None:
+    for label, names in BARS.items():
+        scores = [100 * fmean(rungs[name]["scores"]["accuracy"]) for name in names]
+        axes.barh(label, fmean(scores), color="C0" if label == "RL" else "0.75")
+        axes.plot(scores, [label] * len(scores), "k|")
+        axes.text(max(scores) + 2, label, f"{fmean(scores):.1f}", va="center")
+    axes.set(title="RL beats every control", xlabel="% of 200 unseen rooms solved", xlim=(0, 115))
+    axes.invert_yaxis()
 
 
 if __name__ == "__main__":
     use_course_style()
-    plt.rcParams["text.parse_math"] = False  # a model may write a dollar sign
-    run = Run.open(sys.argv[1])
-    before, curve, after = panels(3, width=4, height=3)
-    draw_episode(before, run, "before", 0)
-    plot_runs(curve, {"training": [run]}, "accuracy", smooth=3)
-    curve.set(title="GRPO, paid for right answers", ylabel="sampled accuracy", ylim=(0, 1.02))
-    draw_episode(after, run, "after", run.last_stored_step("eval"))
-    plt.gcf().set_layout_engine("constrained", wspace=0.06)
+    results = json.loads(Path(sys.argv[1]).read_bytes())
+    room, scores = panels(2, width=4.8, height=3.2)
+    draw_room(room, results["rungs"]["RL, seed 0"]["transcripts"])
+    draw_scores(scores, results["rungs"])
     plt.savefig(sys.argv[2], dpi=100)

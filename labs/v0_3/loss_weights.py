@@ -13,8 +13,8 @@ from agentrl_lab.algos.tokens import Reduction
 def loss_weights(mask: Tensor, reduction: Reduction) -> Tensor:
     """Weights w such that the batch's loss is sum(w × token losses).
 
-    They are worked out once for the whole batch. Its loss is then a plain sum, and so the same
-    however it is cut into micro-batches. Averaging each micro-batch by itself would not be.
+    Compute them once, for the whole batch. If a large batch is later split into parts to save
+    memory, the parts' losses still add up to the same total.
 
     Args:
         mask: (rows, tokens) bool, true on actions. Every row has at least one.

@@ -232,7 +232,7 @@ plt.show()
 #
 # ### GRPO in an afternoon
 #
-# These three lessons need no others. Each says which of its sections you may skip.
+# These three lessons need no others. Each says which of its sections you may skip. Allow four to five hours.
 #
 # 1. [Policy gradients](v0_1_4_policy_gradients.ipynb)
 # 2. [Language models](v0_2_1_language_models.ipynb)

@@ -123,7 +123,7 @@ draw_film(panels(5, width=1.9, height=1.5), untrained, "CartPole-v1")
 #
 # ## The whole algorithm
 #
-# An optimiser minimises a **loss**, a number computed from a batch, so we write a loss whose gradient is minus our estimate. With $N$ steps in the batch, and a weight $w_t$ for each,
+# An action cannot change earlier rewards, so its weight is the return $G_t$ from that step on. If only the end pays, that equals $R(\tau)$. An optimiser minimises a **loss**, a number computed from a batch, so we write a loss whose gradient is minus our estimate. With $N$ steps in the batch, and a weight $w_t$ for each,
 #
 # $$L(\theta) = -\frac{1}{N} \sum_t w_t \log \pi_\theta(a_t \mid s_t), \qquad w_t = G_t.$$
 #

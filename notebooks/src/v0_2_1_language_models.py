@@ -8,7 +8,7 @@
 #
 # **How do we sample from a language model, and how do we compute the probability of what it wrote?** You need the basics of PyTorch. [Policy gradients](v0_1_4_policy_gradients.ipynb) explain why we want these operations, but you can start here without them. Allow about an hour.
 #
-# On the short route to GRPO, write only the first exercise, and skip from the steps of top-p sampling to "Padding".
+# On the short route to GRPO, write only the first exercise, and skip the section "Top-p sampling".
 
 # %%
 import re
@@ -154,6 +154,8 @@ plt.show()
 #
 # RL usually samples at a temperature near 1, and removes no token. The policy gradient assumes that the sampler *is* the policy whose log-probabilities are in the loss. Check your sampler's defaults: `generate` in the transformers library keeps only the 50 likeliest tokens (`top_k=50`) unless you pass `top_k=0`. [The lesson on a real model](v0_7_1_real_grpo.ipynb) returns to this trap.
 #
+# ## Top-p sampling
+#
 # Outside RL, tokens are often removed, because random sampling has a risk. Hundreds of bad tokens may each be unlikely, and still have a large probability together. **Top-p sampling**, also called nucleus sampling, removes them in three steps:
 #
 # 1. Sort the tokens, with the likeliest first.
@@ -262,6 +264,8 @@ for label, inputs in calls.items():
 # ## What breaks
 #
 # An RL program has two parts. The sampler writes a reply, and records the log-probability of each token that it chose. The trainer later scores that reply again, to compute the loss. If the weights have not changed, the second computation must give the same numbers.
+#
+# The library's `sample` runs the decoding loop, and `Sampling(18, 0.7)` asks for at most 18 tokens at temperature 0.7.
 #
 # **Predict.** We sample at temperature 0.7, and score the reply in three ways. One is right, one uses temperature 1, and one omits the shift. Which mistake is harder to notice?
 

@@ -38,7 +38,7 @@ lesson = Lesson()
 # One training step of GRPO has four parts:
 #
 # 1. Choose some prompts. Sample $n$ replies to each. The replies to one prompt are a group.
-# 2. Score every reply.
+# 2. Give every reply its reward.
 # 3. Compare each reward with the others in its group. The result is the reply's advantage.
 # 4. Change the weights, so that the tokens of a reply with a positive advantage become more likely, and those of a reply with a negative advantage less likely.
 #
@@ -146,8 +146,8 @@ lesson.check("group_norm_advantages")
 #
 # The clip limits what one batch does. Over many batches, the policy can still move far from its start. It may then lose skills that the reward does not measure, or find replies that the reward scores wrongly.
 #
-# GRPO therefore subtracts a penalty for differing from the reference model. [The KL divergence](v0_3_1_kl.ipynb) measures that difference: it is 0 for equal models, and otherwise positive. At one position, it is the average of $\log(\pi_\theta / \pi_{\text{ref}})$ over the tokens that the policy might write.
-# GRPO estimates it from the one sampled token, with the estimator k3:
+# GRPO therefore subtracts a penalty for differing from the reference model. [The KL divergence](v0_3_1_kl.ipynb) measures that difference: it is 0 for equal models, and otherwise positive. At one position, it is the average of $\log(\pi_\theta / \pi_{\text{ref}})$ over the vocabulary, with each token weighted by its probability under the policy.
+# GRPO estimates it from the one sampled token, with an estimator that is known as k3:
 #
 # $$k_{i,t} = u_{i,t} - \log u_{i,t} - 1, \qquad u_{i,t} = \frac{\pi_{\text{ref}}(y_{i,t} \mid x, y_{i,\lt t})}{\pi_\theta(y_{i,t} \mid x, y_{i,\lt t})} = \exp\big(\ell^{\text{ref}}_{i,t} - \ell_{i,t}\big).$$
 #
@@ -172,7 +172,7 @@ lesson.check("group_norm_advantages")
 # Every token now has a term, and the optimiser needs one number. Replies differ in length, so we add padding to the shorter rows of the tensor. A mask is true on the tokens that the model wrote, including its end token.
 # It is false on the prompt and on the padding, which the model did not choose. This is [the loss mask](v0_2_2_sft.ipynb).
 #
-# There are two common ways to average. The rule that we choose is called the **reduction**. Each can be written as a weight $w_{i,t}$ for every written token. This weight multiplies the token's term, and is not one of the model's weights $\theta$. For one group:
+# There are two common ways to average. The rule that we choose is called the **reduction**. Each can be written as a weight $w_{i,t}$ for every written token. This weight multiplies the token's term, and is neither one of the model's weights $\theta$ nor the $w_t$ of policy gradients. For one group:
 #
 # - The **sequence mean** averages within each reply, and then over the replies: $w_{i,t} = 1 / (n\, T_i)$. Every reply has the same total weight. The paper uses this.
 # - The **token mean** takes one average over all the written tokens: $w_{i,t} = 1 / (T_1 + \dots + T_n)$. Every token has the same weight.
@@ -288,7 +288,7 @@ lesson.check("loss_weights")
 # | Step | Function | Shape of its result |
 # |---|---|---|
 # | 2 and 3 | `group_norm_advantages(rewards)` | (prompts, samples), where samples is $n$ |
-# | 4 | `clipped_policy_loss(log_probs, old_log_probs, advantages, clip_low, clip_high)`, which returns minus the minimum | (rows, tokens) |
+# | 4 | `clipped_policy_loss(log_probs, old_log_probs, advantages, clip, clip)`, which returns minus the minimum. The last two are the distances below and above 1, so both are ε. | (rows, tokens) |
 # | 5 | `kl_estimate(log_probs, reference_log_probs, mask, "k3")` | (rows, tokens) |
 # | 6 | `loss_weights(mask, "sequence_mean")` | (rows, tokens) |
 #
@@ -329,13 +329,13 @@ for name, value in grpo_diagnostics(rewards, new, old, ref, mask, clip=0.2).item
 # %% [markdown]
 # ## Training a model
 #
-# The training data is sums of four to six digits, such as `("What is 3+1+9+8?", "21")`. Use these for your own loop too. The tiny model never saw shorter sums such as 2+3, and nearly always gets them wrong, so correct code would seem to fail on them.
+# The training data is sums of four to six digits, such as `("What is 3+1+9+8?", "21")`. If you later write your own loop, use these sums. The tiny model never saw shorter sums such as 2+3, and nearly always gets them wrong, so correct code would seem to fail on them.
 #
 # The model has learned two ways to reply. It can add step by step, or it can guess at once, which is usually wrong. The reward reads only the final answer.
 #
-# The loop needs two helpers. The first samples and scores the groups. In it, `apply_chat_template` writes a question in [the model's chat format](v0_2_2_sft.ipynb). The course's own `generate` samples a reply to each prompt, as a list of token ids. It removes no token, unlike transformers' `generate`, whose [default is `top_k=50`](v0_7_1_real_grpo.ipynb). `pad_rows` pads the rows on the right. It returns their ids, a mask that is false on the padding, and a mask that is true on the written tokens.
+# The loop needs two helpers. The first samples the groups and computes their rewards. In it, `apply_chat_template` puts [special tokens](v0_2_2_sft.ipynb) around the question, which mark the user's message and start the model's turn. The course's own `generate` samples a reply to each prompt, as a list of token ids. It removes no token, unlike transformers' `generate`, whose [default is `top_k=50`](v0_7_1_real_grpo.ipynb). `pad_rows` pads the rows on the right. It returns their ids, a mask that is false on the padding, and a mask that is true on the written tokens.
 #
-# The second helper computes $\ell$, with [the shift between logits and tokens](v0_2_1_language_models.ipynb).
+# The second helper computes $\ell$, with [the shift between logits and tokens](v0_2_1_language_models.ipynb). The temperature is 1, as in `generate`, and with padding on the right the default positions are correct.
 
 # %%
 reference, tokenizer = pretrained()
@@ -406,12 +406,12 @@ plt.show()
 # %% [markdown]
 # The accuracy on 100 held-out sums, which training never uses, rises from under 60% to about 100%. For that test the model always takes its likeliest token. The plots describe the training batches, at the second update on each.
 #
-# - The reward rises from about 0.5 to about 0.9. The share of idle groups rises with it, because more groups have eight right replies. GRPO learns from a prompt only while the policy sometimes succeeds and sometimes fails on it.
+# - The reward rises from about 0.5 in the first steps to between 0.9 and 1. The share of idle groups rises with it, because more groups have eight right replies. GRPO learns from a prompt only while the policy sometimes succeeds and sometimes fails on it.
 # - At most about 2% of the tokens are clipped, and after the first steps almost none. With two small updates on a batch, the clip rarely acts.
 # - The KL estimate is noisy, and it grows as the policy moves away from the reference.
 # - The loss stays within about 0.01 of 0, and does not fall. A group's advantages add up to 0, so at the first update on a batch, where every ratio is 1, the loss is just the KL term, whatever the rewards are. At the second update it is usually a little lower, because the first one reduced it. The loss's gradient is useful, but its value is not. Watch the reward.
 #
-# **What this does not show.** This is one seed, on a task that the model could already do. GRPO made adding step by step its usual choice, and did not teach it to add. [The results](../docs/results.md#Learning) have several seeds.
+# **What this does not show.** This is one seed, on a task that the model could already do. [Verifiable rewards](v0_4_1_rlvr.ipynb) looks at what changes: the model adds step by step more often, and does not learn to add. [The results](../docs/results.md#Learning) have several seeds.
 #
 # ## What breaks without the clip
 #
@@ -454,7 +454,7 @@ plt.show()
 #
 # The paper's experiments use $n = 64$, $\beta = 0.04$, and one update on each batch, so their clip never acts. Our trainer's defaults are $n = 8$, the token mean and no KL term. A program that checks answers is harder to exploit than a learned reward, and leaving out the reference model saves memory and time.
 #
-# With `algo.kl_coef=0.04` and `algo.reduction=sequence_mean`, [our trainer's loss](../agentrl_lab/rl/loss.py) has the same gradient as `grpo_loss`. [Other frameworks](../docs/frameworks.md#GRPO-by-default) do not compute the paper's objective by default either.
+# With `algo.kl_coef=0.04` and `algo.reduction=sequence_mean`, [the loss of the library's ready-made trainer](../agentrl_lab/rl/loss.py) has the same gradient as `grpo_loss`. [Other frameworks](../docs/frameworks.md#GRPO-by-default) do not compute the paper's objective by default either.
 #
 # ## Summary
 #

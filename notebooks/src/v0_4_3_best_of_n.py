@@ -245,7 +245,7 @@ for name in METHODS:
     row(f"{name}, greedy", greedy[name], np.mean(seconds[name]), np.mean(tokens[name]))
 
 # %% [markdown]
-# **Four rounds of rejection sampling match GRPO here.** Both reach about 100% with greedy decoding and about 98% with sampling, from as many episodes and in the same processor time. The better start, the greedy one, was 55%.
+# **Four rounds of rejection sampling match GRPO here.** Both reach about 100% with greedy decoding and about 98% with sampling, from as many episodes and in the same processor time. Before training, the model got 55% with greedy decoding, and 49% with sampling.
 #
 # One round reaches only about 69% with sampling, near the 72% that $q = 0.63$ predicts. Greedy decoding hides much of that weakness, because it takes the chain of thought whenever that is the likeliest start.
 #
@@ -271,7 +271,7 @@ for label, temperature in ("greedy", 0), ("sampled", 1):
     print(f"With the logit bias, {label}: {biased[label]:.1%}")
 
 # %% [markdown]
-# This one number matches GRPO too: 100% greedy, and 97% in one sampled run. Our sums therefore show how RL works, and cannot show that it is needed. We [put the good habit into this model's pretraining](../docs/tiny-model.md#What-it-does-not-show), and every method here only finds it. A bias cannot help where the right choice depends on the question.
+# This one number matches GRPO too: 100% greedy, and 97% in one sampled run. Our sums therefore show how RL works, and cannot show that it is needed. We [put the good habit into this model's pretraining](../docs/tiny-model.md#What-it-does-not-show), and every method here only finds it. A bias pushes the same way on every question, so it cannot learn when a choice is right.
 #
 # ## When RL is worth it
 #

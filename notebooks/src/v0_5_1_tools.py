@@ -134,7 +134,7 @@ for text in ("37*29-80", "0.1 + 0.2", "15% of $1,200", "2x + 3 = 11", "9^9^9", "
 # | `Turn()` | Nobody is asked, so the episode is over. |
 # | `Turn(..., scores={"tool_calls": 1})` | Also log these figures. They are added up over the episode. They are not rewards. |
 #
-# The reward comes from a separate function when the episode is over, so you can change the reward and keep the environment.
+# A `Turn` can pay a `reward`, but this environment leaves it at 0. A separate function pays when the episode is over, so you can change the reward and keep the environment.
 #
 # **Exercise.** Write `tool_turn` in [labs/v0_5/tool_turn.py](../labs/v0_5/tool_turn.py), which makes the decision in the diagram. The cell then plays one episode with fixed replies in place of a model. A `Toolbox` runs the calls, and `wait_for_all` waits for their results. The first call names a tool that does not exist.
 
@@ -213,8 +213,8 @@ for amount in 0.0, 0.5, 1.0:
 #
 # A **control** is a simpler method that we run beside an experiment, to see how much of the result needs the method that we study. This lab uses two, and reports the starting model both sampled and greedy.
 #
-# - The best single logit bias. We estimate the policy gradient for every token's bias, and try four amounts on the three steepest tokens. Training tasks choose the winner.
-# - Rejection sampling. The starting model plays as many episodes as RL did, and we keep the best of each group. SFT on those gets as many updates as RL had.
+# - The best single logit bias. We estimate the policy gradient for every token's bias, and try four sizes of bias on each of the three tokens with the largest gradient. Training tasks choose the winner.
+# - Rejection sampling. The starting model plays as many episodes as RL did, and we keep the best of each group. SFT on those gets as many updates as RL had. This is one round, so it is weaker than the four rounds of lab v0.4.
 
 # %%
 print_figures(experiment.controls(make_trainer) | {"RL": free}, "accuracy", "tool_calls")
@@ -257,7 +257,7 @@ plt.setp(rewards.lines, color="C1")
 plt.show()
 
 # %% [markdown]
-# RL earns 0.15 to 0.17 on the three seeds. It calls for every problem of one step, and for few of two. No bias helps: the search's winner changes only the guesses.
+# RL earns 0.15 to 0.17 on the three seeds. It calls for every problem of one step, and for few of two. The search found no useful bias.
 #
 # Rejection sampling earns 0.04 to 0.10, because it learns to call for everything. Two calls are both right about half of the time, and that episode earns +0.2, the best in its group. It is kept. The episodes that paid 0.8 for a wrong answer are thrown away, so nothing learns from them. RL gives those a negative advantage. The tool's luck moves each figure by about 0.03.
 #
@@ -276,7 +276,7 @@ plt.show()
 #
 # ## Questions
 #
-# <details><summary>1. In the costly task, seven episodes of a group guess, and one makes two calls. Why do we not divide the advantages by the standard deviation?</summary>
+# <details><summary>1. In the costly task, seven episodes guess and earn 0. The eighth makes two calls, and earns +0.2 or −0.8. What would happen if we divided the advantages by the group's standard deviation?</summary>
 #
 # The calls earn +0.2 or −0.8, about equally often, and the guesses earn 0. Division would give the calling episode +2.5 or −2.5. The fact that the loss is four times the gain would be gone.
 # </details>

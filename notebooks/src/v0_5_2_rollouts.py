@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Lab v0.5, lesson 2: rollouts and loss masks
 #
-# We trained the calculator agent with code for single replies, which trains every token after the prompt. Nothing raised an error. But the agent hardly learned, because most of each update went into predicting the calculator's output.
+# We trained the calculator agent with code for single replies, which trains every token after the prompt. Nothing raised an error. But the agent hardly learned, probably because most of each update went into predicting the calculator's output.
 #
 # An agent's conversation has two authors: the model and the environment. This lesson follows an episode from sampling to the loss, and derives which tokens belong in it. The later lessons all use this result.
 #
@@ -214,9 +214,9 @@ plt.show()
 #
 # **Middle.** Without the mask the gradient starts about ten times as long, for the same reason as $u$'s in the example. The derivative of a token's log-probability with respect to its logit is 1 minus its probability. That is near 0 for most tokens that the model wrote, and near 1 for a result's digits, which it cannot predict. Adam divides each weight's step by the usual size of its gradient, so the useless part also makes the useful step smaller.
 #
-# **Right.** `sampler_gap` detects this fault. It is the mean distance between two log-probabilities of each trained token: the one that the sampler recorded, and the one that the trainer computes. They should be equal. An observation was never sampled, so its record is only a placeholder of 0, and the gap is large.
+# **Right.** `sampler_gap` detects this fault. It is the mean distance between two log-probabilities of each trained token: the one that the sampler recorded, and the one that the trainer computes. They should be equal. An observation was never sampled, so its record is only a placeholder of 0, and the gap is large. The ratio ρ does not use this record, since the trainer computes the old log-probabilities itself.
 #
-# The held-out table exaggerates the gap, because it is greedy. As [the last lesson's controls](v0_5_1_tools.ipynb) showed, that figure jumps when a call becomes the likeliest reply. The masked runs have passed that point, and the others have not yet.
+# The held-out table exaggerates the difference in accuracy, because it is greedy. As [the last lesson's controls](v0_5_1_tools.ipynb) showed, that figure jumps when a call becomes the likeliest reply. The masked runs have passed that point, and the others have not yet.
 #
 # **What this does not show.** The harm depends on how long the observations are, and on how well the model predicts them. [The results](../docs/results.md#Search) try the same mistake with retrieved passages.
 #

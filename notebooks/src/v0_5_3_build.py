@@ -129,7 +129,7 @@ lesson.check("result_tokens")
 #
 # **Exercise.** Write `play_agents`. Start each row with its question's prompt, as the trace's cell makes it, and mark all of it false. Episodes end in different turns, so keep a list of the numbers of those that still play. Then repeat these steps, at most four times:
 #
-# 1. Sample one reply for each playing row, all in one batch. `generate(model, prompts, 24, tokenizer.eos_token_id)` takes a list of lists of ids, and returns the new ids of each.
+# 1. Sample one reply for each playing row, all in one batch. `generate(model, prompts, 24, tokenizer.eos_token_id)` takes a list of lists of ids, and returns the new ids of each, with the end token if it was sampled.
 # 2. Append each reply's ids to its own row, marked true. Use the list of numbers to find that row.
 # 3. Decode the reply with `skip_special_tokens=True`. Keep this text as the episode's latest reply, and give it to `run_calls`.
 # 4. Decide by the table below whether the episode continues. If it does, append its `result_tokens`, marked false.
@@ -152,7 +152,7 @@ lesson.check("play_agents")
 #
 # **Exercise.** Write `train_agent`. A task is a pair `(question, truth)`. Create one Adam optimiser with a learning rate of 1e-4, before the loop. Then, in each step:
 #
-# 1. Draw 8 random tasks, and repeat each 8 times. The copies of a task must be next to each other, because `row_advantages` treats every 8 consecutive rows as a group.
+# 1. Draw 8 different tasks with `random.sample`, and repeat each 8 times. The copies of a task must be next to each other, because `row_advantages` treats every 8 consecutive rows as a group.
 # 2. Play the 64 questions with `play_agents`.
 # 3. Compute `reward(text, truth)` for each last reply, as a float.
 # 4. Get the advantages from `row_advantages`, and call `grpo_update(model, optimizer, rows, advantages, epochs=1)`.
@@ -184,7 +184,7 @@ plt.show()
 # | A system prompt stands before each result. | The results were rendered alone. |
 # | A reply uses the numbers of another question. | A row was found by its place in the batch, and not by its episode's number. |
 # | Only guesses are ever rewarded. | The first reply was graded, and not the last. |
-# | The reward rises very slowly. | The results are marked as written. |
+# | The reward is still near its start after 20 steps. A correct loop is slow only at first. | The results are marked as written. |
 #
 # ## Summary
 #

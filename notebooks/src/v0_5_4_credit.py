@@ -66,10 +66,10 @@ for group in [[-0.25, -0.25, 1], [-0.25, 1], [0]], [[0, 0, 0.5], [0, 0.75], [0]]
 # %% [markdown]
 # ## A long task
 #
-# A house has eight rooms in a row. The agent must take a key, open a box, take the toy in it, and give the toy to a friend.
+# A house has eight rooms in a row. The agent must take a key, open a box, take the toy in it, and give the toy to a friend. The toy and the friend change from house to house.
 # A perfect player needs 10 to 14 turns. The reward is 1 if the friend has the toy within 24 turns, and otherwise 0.
 #
-# The model cannot write freely here. We mask its replies to five commands: `left`, `right`, `take`, `open` and `give`. Every other token gets the probability 0, both in sampling and in the update. The agent therefore never has to learn a format, and exploring is far easier than in free text.
+# The model cannot write freely here. We restrict its replies to five commands: `left`, `right`, `take`, `open` and `give`. Every other token gets the probability 0, both in sampling and in the update. The agent therefore never has to learn a format, and exploring is far easier than in free text.
 
 # %%
 houses = GENERATED["houses", "prompts"]
@@ -77,7 +77,7 @@ tasks, held_out = houses.rows(held_out=False), houses.rows(held_out=True)[: less
 print(House(tasks[0]).reset().ask["assistant"][0]["content"])
 
 # %% [markdown]
-# A message says where the agent is, what it holds, and what lies to its left, in its room, and to its right. That is the whole situation, apart from how many turns are left. We treat the latest message as the state, and the agent reads nothing else. Each turn is then a training sample of its own, which we call a step.
+# A message says where the agent is, what it holds, and what lies to its left, in its room, and to its right. That is the whole situation, apart from how many turns are left. We treat the latest message as the state, and the agent reads nothing else. Each turn is then a training sample of its own, which we call a step. That is not a training step, which is one update.
 #
 # ## Compare steps from the same state
 #
@@ -222,9 +222,9 @@ plt.show()
 print_figures(experiment.controls(make_trainer) | runs, "accuracy", "turns")
 
 # %% [markdown]
-# All three kinds of RL beat both controls. The best bias raises the sampled start of 44% to 67%, by making `take` likelier. Rejection sampling reaches 60% to 75%: it imitates whole successful episodes, with their detours.
+# All three kinds of RL beat both controls. The best bias raises the sampled start of 44% to 67%, by making `take` likelier. One round of rejection sampling reaches 60% to 75%. Several rounds closed the gap on the sums, and we did not try them here, so this does not show that the house needs RL.
 #
-# Among the three, the differences are small. GRPO averages 86%, GRPO with a discounted reward 89%, and GiGPO 94%. The discount alone closes about half of the gap, both in successes and in turns. One figure from 100 houses can be off by 4 points, and GiGPO's worst seed is below GRPO's best, so these runs do not settle the ranking. [The recipe's longer runs](../docs/results.md#Credit-for-each-step) favour GiGPO over plain GRPO, but have no discounted control.
+# Among the three, the differences are small. GRPO averages 86%, GRPO with a discounted reward 89%, and GiGPO 94%. The discounted runs lie between the others in turns too. One figure from 100 houses can be off by 4 points, and GiGPO's worst seed is below GRPO's best, so these runs do not settle the ranking. [The recipe's longer runs](../docs/results.md#Credit-for-each-step) favour GiGPO over plain GRPO, but have no discounted control.
 #
 # ## What breaks
 #
@@ -276,7 +276,7 @@ for label, states in versions.items():
 # The returns from the hall are 1, 1 and 0, with the mean 0.667. The step gets 0.333 + 0.5 = 0.833, exactly as much as the correct step from the hall.
 # </details>
 #
-# <details><summary>3. Why not simply pay the agent for taking the key?</summary>
+# <details><summary>3. You could also pay 0.5 for taking the key. What is the risk, and what must you know about the task to write that reward?</summary>
 #
 # That works here, because we know the right way. For most real tasks we do not know the steps, and an agent may learn to collect such rewards without finishing.
 # </details>

@@ -180,7 +180,7 @@ for kind, scores in sorted(kinds.items()):
 #
 # - A search engine is a part of the environment. RL trains the queries and the reading, and not the ranking.
 # - The final answer is enough of a reward to teach a second hop, if the starting model sometimes makes one. Here a logit bias does as well.
-# - Log whether the answer was retrieved. It separates a bad search from bad reading.
+# - Log whether the answer was retrieved. It shows whether the agent failed before or after it saw the answer.
 #
 # ## Questions
 #

@@ -85,7 +85,7 @@ lesson.check("next_context")
 #
 # ## An example
 #
-# The toy goes to Ada on page 2, and never again. A group has four episodes:
+# The toy goes to Ada on page 2, and never again. A group has four episodes. Their advantages subtract the mean, 0.25, and divide by the standard deviation, 0.5:
 #
 # | Notes A | Notes B | Answer | Reward | Advantage |
 # |---|---|---|---|---|
@@ -173,7 +173,7 @@ for name, values in gaps.items():
     print(f"{name:24} differs from the sampler by {sum(values) / len(values):.2f} nats an episode")
 
 # %% [markdown]
-# Each figure is the sum of the absolute differences at an episode's tokens, averaged over 30 episodes. Only the first way matches the sampler. The second is wrong by about 2 nats in all. If all of that were at one token, its probability would be wrong by a factor of $e^2$, which is about 7. In one long sequence, the update would train replies in contexts that the agent never has. Nothing would raise an error.
+# Each figure is the sum of the absolute differences at an episode's tokens, averaged over 30 episodes. Only the first way matches the sampler. The second is wrong by about 3 nats in all. If all of that were at one token, its probability would be wrong by a factor of $e^3$, which is about 20. In one long sequence, the update would train replies in contexts that the agent never has. Nothing would raise an error.
 # The run's metric `sampler_gap` measures this difference for each token, and should stay near 0.
 #
 # **What this does not show.** Our notes need to hold one name, and we planted the right kind. A real agent often cannot know which detail it will need later. [The results](../docs/results.md#Agent-recipes) have the full recipe, and both methods work with [any environment for a single agent](../docs/agents.md#Episodes-that-outgrow-the-context).

@@ -82,7 +82,7 @@ for village in ("random", "scripted"):
 show_replay(min((end.log for end in ends), key=len), "A short game between scripts")
 
 # %% [markdown]
-# The picture shows every seat's moves, also the secret ones at night. Run the cell to get a replay below it, whose buttons show the game as one seat saw it. A villager knows very little.
+# The picture shows every seat's moves, also the secret ones at night, where a vote is a wolf's choice of victim. `OUT` marks a player who was killed or voted out. Run the cell to get a replay below it, whose buttons show the game as one seat saw it. A villager knows very little.
 #
 # ## One team, one reward
 #
@@ -206,7 +206,7 @@ for name, bias in biases.items():
 print_figures(rows | runs, "win_rate", "pass_rate")
 
 # %% [markdown]
-# The village goes from winning 9% of unseen games to 96%. The plots show its strategy: from about step 35 the players stop talking, and then they stop voting against each other. This is one seed, and the time of that change depends on luck.
+# The village goes from winning 9% of unseen games to 96%. The plots show its strategy: from about step 35 the players talk less, and vote less often against each other. The plots show sampled games, and the held-out games are greedy. This is one seed, and the time of that change depends on luck.
 #
 # No single bias comes close. The search's best, against one player's name, wins 27%. Knowing the strategy, we also tried three biases on `pass`, and the best wins only 3%. Silence is useless until the votes use it too. We did not run rejection sampling here, so we cannot say that this task needs RL.
 #
@@ -232,11 +232,11 @@ axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 # %% [markdown]
-# The village went from 15% to 100% wins. It always passes, even its seer, and it almost never votes against a teammate. How can it know its teammates? The scripted wolves always accuse someone, so in a village that stays silent, whoever speaks is a wolf.
-# This is real coordination, since it works only if all five seats keep quiet. It is not deduction, and it makes no use of the seer.
+# The village went from 15% to 100% wins. It always passes, even its seer, and it almost never votes against a teammate. How can it know its teammates? The scripted wolves always accuse someone, so in a village that stays silent, whoever accuses is a wolf.
+# This is real coordination, since it works only if all five seats keep quiet. It is not deduction, and the seer never shares what it learns.
 # The village did not invent this strategy. We planted both of its halves in the amateurs: some kept silent, and some suspected speakers. RL selected them and made them the habit of all five seats, in [all three of our training runs](../docs/results.md#Werewolf).
 #
-# The wolves went from 75% to 94%, and the counts explain little of that. They accuse and vote together, before and after. They kill a revealed seer a little less often, and they never claim to be the seer: they did not learn to lie. The gain must lie in whom they accuse and kill, which we do not count. We can claim no more than that.
+# The wolves went from 75% to 94%, and the counts explain little of that. They accuse and vote together, before and after. They kill a revealed seer a little less often, and they never claim to be the seer: they did not learn to lie. The gain may lie in whom they accuse and kill, which we do not count. We can claim no more than that.
 #
 # **These figures do not compare with published ones.** In an experiment by the authors of the framework AgentScope, a model with 7 billion (7B) parameters went from about 50% to 85% wins as the wolves, and a 4B model from about 18% to 80% as the village. They spoke freely against a 30B model.
 # Our opponents are scripts, and our model has a few dozen things that it can say.

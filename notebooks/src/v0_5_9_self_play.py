@@ -66,7 +66,7 @@ print(
 #
 # The village that we trained in the last lesson stays silent, and votes against whoever accuses someone. The scripted wolves always accuse.
 #
-# There is a second script, `sceptic`, which no training has met. Its wolves are mostly quiet, and vote against the player whom the others accuse most. The scripted village beats them in about 40% of the games. Its villagers suspect anyone who has accused an innocent player, or voted against one.
+# There is a second script, `sceptic`, which no training has met. Its wolves are mostly quiet, and vote against the player whom the others accuse most. The scripted village beats them in about 40% of the games. `sceptic`'s villagers suspect anyone who has accused an innocent player, or voted against one.
 #
 # **Predict.** Our village wins 100% against the scripted wolves. How often does it win against these?
 
@@ -201,7 +201,7 @@ print(table)
 
 # %% [markdown]
 # Start with the rows, which play the wolves. The specialist `wolves` wins 98% against `scripted`, but only 13% against the silent `village`, and no game against the league. The league's wolves win only 62% against `scripted`. But they win at least 60% against each script and against `village`.
-# Their worst result, 38%, is against the league's own village. The league is weaker than the specialist against `scripted`, but its worst case is much higher.
+# Their worst result, 38%, is against the league's own village. The league is weaker than the specialist against `scripted`, but its worst case is much higher. `village` has about the same worst case, though it never trained as a wolf, so the league's clear gain is on the village's side.
 #
 # The columns play the village, so there a low number is good. Only the printed table's last row gives the village's own wins. `sceptic`'s wolves win 49% against the specialist `village`, and only 19% against the league. The league never met them in training, and it still beats the scripted wolves in 97% of games.
 #

@@ -27,7 +27,8 @@ def next_context(
     Args:
         opening: the messages before the first reply, which state the task. Change no input, or
             the next context would hold the old notes too.
-        exchanges: at least one. Each is a list of the agent's reply and all that answered it.
+        exchanges: at least one: all since the context began or was replaced by notes. Each is a
+            list of the agent's reply and all that answered it. Writing notes is no exchange.
         notes: None unless they have just been written. They may be empty.
     """
     if notes is not None:

@@ -22,7 +22,7 @@ def tool_turn(reply: str, observations: list[Observation], truth: str) -> Turn:
     A reply with no call is final, so nobody is asked. Its one score is `accuracy`: 1.0 or 0.0 by
     `grade_answer(reply, truth)`. With no truth there is no score.
 
-    The turn's reward stays 0. The config's reward function pays, once the episode is over.
+    The turn's reward stays 0. A separate reward function pays, once the episode is over.
 
     Args:
         reply: what the model wrote.

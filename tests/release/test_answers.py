@@ -8,10 +8,13 @@ import pytest
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.grading import grade
 from agentrl_lab.course.migrations import with_new_imports
+from agentrl_lab.utils.plugins import run_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 COURSE = Course.find(FIXTURES)
 SOLUTIONS = sorted(FIXTURES.glob("*/solutions/*/*.py"))
+RETIRED = {"code_reward", "divide_by_length", "group_by_state", "windowed", "winning_side"}
+RETIRED |= {"with_notes", "with_observations"}
 
 
 def test_all_the_solutions_are_pinned():
@@ -24,16 +27,22 @@ def test_a_released_solution_passes(solution, tmp_path):
     answer = Path(shutil.copy(solution, tmp_path))
     answer.write_text(with_new_imports(solution.read_text(encoding="utf-8")), encoding="utf-8")
     exercises = [each for each in COURSE.exercises.values() if each.stem == solution.stem]
+    if solution.stem in RETIRED:
+        assert not exercises and callable(getattr(run_file(answer), solution.stem))
+        return
     assert exercises
     for exercise in exercises:
-        if not exercise.name.startswith("train_"):  # a build's last stage trains for long
+        if exercise.name == "result_tokens":  # the released one is wrong with real templates
+            assert "whole system prompt" in grade(exercise, answer).reasons[0]
+        elif not exercise.name.startswith("train_"):  # a build's last stage trains for long
             verdict = grade(exercise, answer)
             assert verdict.state == "passed", verdict.reasons
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in COURSE.exercises if name.startswith("train_")])
-def test_a_released_build_trains(name):
-    exercise = COURSE.exercises[name]
-    solution = FIXTURES / "7154f68" / exercise.solution.relative_to(exercise.root)
+@pytest.mark.parametrize(
+    "solution", [p for p in SOLUTIONS if p.stem.startswith("build_") and "sampler" not in p.stem], ids=lambda p: p.stem
+)
+def test_a_released_build_trains(solution):
+    exercise = COURSE.exercises[solution.stem.replace("build_", "train_")]
     assert grade(exercise, solution).state == "passed"

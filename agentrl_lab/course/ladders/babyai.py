@@ -71,9 +71,15 @@ def _imitate(
     return ladder.train(name, keys, "sft").path
 
 
+def held_out_rooms(data: str) -> list[Task]:
+    """In the order of a rung's scores."""
+    rooms = sample_of(GENERATED[data, "prompts"].rows(held_out=True), TESTS)
+    return sorted(rooms, key=lambda task: task.source)
+
+
 def _add_blind(ladder: Ladder, name: str, data: str) -> None:
     rooms: Any = GENERATED[data, "prompts"]
-    tests = sorted(sample_of(rooms.rows(held_out=True), TESTS), key=lambda task: task.source)
+    tests = held_out_rooms(data)
     alike = [t for t in rooms.rows(held_out=False) if t.info["level"] == tests[0].info["level"]]
     moves = [MOVES[number] for number in best_moves(alike[:300])]
     scores = {"accuracy": [_play(task, moves) for task in tests]}

@@ -33,15 +33,14 @@ def run_calls(reply: str) -> list[str]:
     """
     results = []
     for call in parse_tool_calls(reply):
-        if (
-            call is not None
-            and call.name == "calculator"
-            and "expression" in call.arguments
-            and isinstance(call.arguments["expression"], str)
-        ):
-            results.append(calculator(call.arguments["expression"]))
+        if call is None:
+            results.append("Error: malformed call.")
+        elif call.name != "calculator":
+            results.append("Error: no such tool. Tools: calculator.")
+        elif not isinstance(call.arguments.get("expression"), str):
+            results.append("Error: expression must be a string.")
         else:
-            results.append("Error: call calculator with a string under expression.")
+            results.append(calculator(call.arguments["expression"]))
     return results
 
 
@@ -51,13 +50,12 @@ def result_tokens(tokenizer: Any, results: list[str]) -> list[int]:
     They are what the tokenizer's template puts there in a whole chat, with a `tool` message for
     each result. The end token is `tokenizer.eos_token`. Add nothing, such as a start token.
     """
-    # Unlike the other stages, this one follows the hints but was written with the solution in view.
-    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "THE_REPLY"}]
-    for result in results:
-        chat.append({"role": "tool", "content": result})
-    text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-    _, _, rest = text.partition("THE_REPLY" + tokenizer.eos_token)
-    return tokenizer(rest, add_special_tokens=False)["input_ids"]
+    stand_in = "THE_REPLY"
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": stand_in}]
+    chat += [{"role": "tool", "content": result} for result in results]
+    text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+    rest = text.split(stand_in, 1)[1].split(tokenizer.eos_token, 1)[1]
+    return tokenizer.encode(rest, add_special_tokens=False)
 
 
 def play_agents(model: Any, tokenizer: Any, questions: list[str]) -> tuple[list[Row], list[str]]:
@@ -66,32 +64,29 @@ def play_agents(model: Any, tokenizer: Any, questions: list[str]) -> tuple[list[
     Sample replies of at most 24 tokens, for all unfinished episodes together. An episode ends with
     a reply that makes no call or lacks its end token, or with its fourth reply. A row ends there.
     """
-    rows = []
+    rows, texts, end = [], [""] * len(questions), tokenizer.eos_token_id
     for question in questions:
         chat = [{"role": "user", "content": question}]
-        prompt = tokenizer.apply_chat_template(chat, tools=SCHEMAS, add_generation_prompt=True)[
-            "input_ids"
-        ]
-        rows.append((prompt, [False] * len(prompt)))
-    texts = [""] * len(questions)
+        prompt = tokenizer.apply_chat_template(chat, tools=SCHEMAS, add_generation_prompt=True)
+        rows.append((list(prompt["input_ids"]), [False] * len(prompt["input_ids"])))
     playing = list(range(len(questions)))
-    for turn in range(4):
-        replies = generate(model, [rows[n][0] for n in playing], 24, tokenizer.eos_token_id)
-        continuing = []
-        for n, reply in zip(playing, replies, strict=True):
-            ids, written = rows[n]
-            ids.extend(reply)
-            written.extend([True] * len(reply))
-            texts[n] = tokenizer.decode(reply, skip_special_tokens=True)
-            results = run_calls(texts[n])
-            if results and reply[-1] == tokenizer.eos_token_id and turn < 3:
-                tokens = result_tokens(tokenizer, results)
-                ids.extend(tokens)
-                written.extend([False] * len(tokens))
-                continuing.append(n)
-        playing = continuing
+    for turn in range(1, 5):
         if not playing:
             break
+        replies = generate(model, [list(rows[number][0]) for number in playing], 24, end)
+        continuing = []
+        for number, reply in zip(playing, replies, strict=True):
+            ids, written = rows[number]
+            ids += reply
+            written += [True] * len(reply)
+            texts[number] = tokenizer.decode(reply, skip_special_tokens=True)
+            results = run_calls(texts[number])
+            if results and reply[-1] == end and turn < 4:
+                observation = result_tokens(tokenizer, results)
+                ids += observation
+                written += [False] * len(observation)
+                continuing.append(number)
+        playing = continuing
     return rows, texts
 
 
@@ -103,9 +98,7 @@ def train_agent(
     for _ in range(steps):
         batch = [task for task in random.sample(tasks, 8) for _ in range(8)]
         rows, texts = play_agents(model, tokenizer, [question for question, _ in batch])
-        rewards = [
-            float(reward(text, truth)) for text, (_, truth) in zip(texts, batch, strict=True)
-        ]
-        advantages = row_advantages(rewards, 8)
-        grpo_update(model, optimizer, rows, advantages, epochs=1)
+        pairs = zip(texts, batch, strict=True)
+        rewards = [float(reward(text, truth)) for text, (_, truth) in pairs]
+        grpo_update(model, optimizer, rows, row_advantages(rewards, 8), epochs=1)
         log(sum(rewards) / len(rewards))
