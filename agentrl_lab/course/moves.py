@@ -39,8 +39,8 @@ def _answer(course: Course, old: str, new: str) -> Files:
     """Under its new name. One that has been started in the new place meanwhile stays there."""
     path, names = course.root / new, [Path(each).stem.encode() for each in (old, new)]
     mine = re.sub(rb"\b%s\b" % names[0], names[1], (course.root / old).read_bytes())
-    labs = [Path(each).parent.as_posix().encode() + b" -k" for each in (old, new)]
-    mine = mine.replace(*labs)  # the header's command that checks it
+    before, after = (Path(each).parent.as_posix().encode() + b" -k" for each in (old, new))
+    mine = mine.replace(before, after)  # the header's command that checks it
     exercises = [each.name for each in course.exercises.values() if each.file == path]
     is_taken = any(is_started(path, name) for name in exercises) and path.read_bytes() != mine
     return {f"{new}.mine-{digest(mine)[:4]}" if is_taken else new: mine}

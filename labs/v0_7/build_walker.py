@@ -28,7 +28,7 @@ def move_log_probs(model: Any, tokenizer: Any, texts: list[str]) -> Tensor:
 
     The model reads `text + "\nMove:"`, with no chat template. The policy is the softmax over the
     next token's logits for `WORDS` alone. Run the model once, on one row for each different text,
-    padded on the left. Pass `logits_to_keep=1`, so that it makes only the last column's logits.
+    with `padding_side="left"`. Pass `logits_to_keep=1`, so that it makes only the last logits.
     """
     raise NotImplementedError  # Replace this line with your code.
 

@@ -40,7 +40,7 @@ def show(*functions):
 # %% [markdown]
 # ## The program
 #
-# [examples/real_grpo.py](../examples/real_grpo.py) imports only torch, transformers and peft. Copy it into a project of your own. We read it one function at a time, and try each trap where it arises.
+# [examples/real_grpo.py](../examples/real_grpo.py) imports only torch, transformers and peft, which is Hugging Face's library for LoRA. Copy it into a project of your own. We read it one function at a time, and try each trap where it arises.
 #
 # ![The program loads a model, repeats sampling, grading and an update, and saves the model. Four traps lie on that path.](diagrams/real_grpo.svg)
 #
@@ -55,7 +55,7 @@ show(program.draw_task, program.grade)
 #
 # ## Loading
 #
-# **LoRA** freezes each weight matrix $W$, and trains two thin matrices beside it. The layer computes $Wx + \frac{\alpha}{r} BAx$, where $A$ has $r$ rows and $B$ has $r$ columns. $B$ starts at 0, so training starts from the model as it was. Gradients and Adam's two averages are kept only for $A$ and $B$. The learning rate is usually about ten times that for all the weights.
+# **LoRA** freezes each weight matrix $W$, and trains two thin matrices beside it. The layer computes $Wx + \frac{\alpha}{r} BAx$, where $A$ has $r$ rows and $B$ has $r$ columns. $B$ starts at 0, so training starts from the model as it was. Gradients and Adam's two averages are kept only for $A$ and $B$. The learning rate is usually about ten times that for all the weights. Ours is higher still, because we take few steps.
 
 # %%
 random.seed(0)
@@ -153,7 +153,7 @@ print("written:            ", written[row].tolist())
 print(tokenizer.apply_chat_template([{"role": "tool", "content": "42"}], tokenize=False))
 
 # %% [markdown]
-# The template took it for the start of a chat, and added a system prompt. Granite's template does the same. The model would be trained on conversations that it never meets in use. Render the message after earlier ones and keep only the new part, as in [the agent build](v0_5_3_build.ipynb).
+# The template took it for the start of a chat, and added a system prompt. The template of IBM's Granite models does the same. The model would be trained on conversations that it never meets in use. Render the message after earlier ones and keep only the new part, as in [the agent build](v0_5_3_build.ipynb).
 #
 # ### Trap 6: tasks that the model cannot do
 #
@@ -169,7 +169,7 @@ for question, truth in products + [program.draw_task(rng) for _ in range(3)]:
     print(f"{question:46} {right} of {len(replies)} hold {truth!r:9} such as {replies[0]!r}")
 
 # %% [markdown]
-# Multiplication looks like a good task, since it is easy to check, but this model would get no gradient from it. Two of our three groups have both right and wrong replies. [Lesson 3](v0_7_3_zero_reward.ipynb) is about what to do when none has.
+# Multiplication looks like a good task, since it is easy to check, but these groups would give no gradient. Some replies are cut off here, so try a longer limit before you drop a task. Two of our three groups have both right and wrong replies. [Lesson 3](v0_7_3_zero_reward.ipynb) is about what to do when none has.
 #
 # ## Training
 #
@@ -201,7 +201,7 @@ axes.legend()
 plt.show()
 
 # %% [markdown]
-# The best start is the greedy one, with a lenient score of 49%. More examples in the prompt do not help. GRPO reaches 64% and 73% on these two seeds, and 63% on a third (`python examples/real_grpo.py 2`). The gain is in the answers as well as in their form. Counting from the strict score of the prompt with no example, we could have claimed a gain of over 60 points. With 100 test questions, each score is uncertain by about 10 points.
+# The best start is the greedy one, with a lenient score of 49%. Four examples make no difference that we can measure. GRPO reaches 64% and 73% on these two seeds, and 63% on a third (`python examples/real_grpo.py 2`). Part of the lenient gain may still be form, since the model also learns to reply with a word from the list. Counting from the strict score of the prompt with no example, we could have claimed a gain of over 60 points. With 100 test questions, each score is uncertain by about 10 points.
 #
 # **SFT does as well.** On as many questions it reaches 68%, in a sixth of the time, because here the label is the whole reply. We chose this task to show the program quickly. In [the next lesson](v0_7_2_build.ipynb) nobody has the right replies, and only a reward is available.
 #

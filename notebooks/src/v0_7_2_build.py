@@ -75,7 +75,7 @@ lesson.check("view_text")
 #
 # minigrid pays less for a late win. We pay exactly 1, so that the mean reward is the share of rooms won. Stage 6 brings back the preference for speed.
 #
-# **Exercise.** Write `open_room` and `take_move`. The picture is room 3. The agent is the triangle, and the lighter cells are in view. Check it against the text.
+# **Exercise.** Write `open_room` and `take_move`. The picture is room 3. The agent is the triangle, and what it can see is lit a little more brightly. Check it against the text.
 
 # %%
 lesson.check("open_room")
@@ -173,7 +173,7 @@ print(move_advantages([(["a"], [2], 1.0), (["a", "b", "a"], [0, 1, 2], 1.0)], 0.
 #
 # $$L(\theta) = -\frac{1}{N} \sum_{n} \Big( A_n \log \pi_\theta(a_n \mid s_n) + \beta\, H_n \Big), \qquad H_n = -\sum_a \pi_\theta(a \mid s_n) \log \pi_\theta(a \mid s_n).$$
 #
-# We use $\beta = 0.3$, which is large. Stepping forward is often right, and a policy that becomes sure of it too early never tries a turn again. With 0.02, the library's recipe for this task stopped trying other moves by step 8.
+# We use $\beta = 0.3$, which is large. Stepping forward is often right, and a policy that becomes sure of it too early never tries a turn again. The library has its own recipe for this task, with another prompt. With 0.02, that stopped trying other moves by step 8.
 #
 # **Exercise.** Write `walker_loss`.
 
@@ -197,7 +197,7 @@ lesson.check("train_walker")
 # %% [markdown]
 # ## The real run
 #
-# This cell is the test of your whole build. It trains SmolLM2 with your code, and measures the result in the reference's environment.
+# This cell is the test of your whole build. It trains SmolLM2 with your code, and measures greedy play in the environment of the course's own solution, the reference.
 #
 # **Predict.** Training sees 96 rooms. How many of the unseen rooms will the model win?
 
@@ -230,7 +230,7 @@ test.invert_yaxis()
 plt.show()
 
 # %% [markdown]
-# The reference wins 86 to 92% on three seeds. The better of the untrained model's two scores is 35%, which is about what the fixed list gets. Your code will draw its random numbers differently, so expect another curve.
+# The reference won 90% and 86% on the two recorded seeds, and 92% in the saved run. The better of the untrained model's two scores is 35%, which is about what the fixed list gets. Your code will draw its random numbers differently, so expect another curve.
 #
 # The start depends on the prompt. With the chat template and an instruction, as in [the library's recipe](../docs/real-agents.md#BabyAI), the same model wins only 6%. Counting from there would make the gain look larger than it is.
 #
@@ -251,7 +251,7 @@ for episode in [episode for episode in tested if not episode[2]][:2]:
 #
 # - An environment for a language model is a function from a state to text, and a rule for reading the action.
 # - With a few one-token actions, the policy is a softmax over their logits, and a turn costs one forward pass.
-# - A new context in each turn makes equal states equal texts. That saves time, and lets us compare the moves from one state.
+# - A new context in each turn makes equal states equal texts. That saves time, and lets us compare the moves that were made from one text. Different states can share a text, so the comparison is approximate.
 # - Measure a policy that ignores its input. It may do as well as your untrained model.
 #
 # ## Questions

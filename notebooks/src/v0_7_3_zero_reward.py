@@ -3,7 +3,7 @@
 #
 # We gave GRPO a new task, and it sampled 3,200 replies without learning anything. The code was right, and so was the reward. Hardly any reply was right, so almost every group was idle and had no gradient.
 #
-# RL can only strengthen what the model already does sometimes. **How do we get the first success?** This lesson tries five remedies on one task, the cheapest first. It uses your [SFT](v0_2_4_build.ipynb) and [GRPO](v0_3_7_build.ipynb) builds, and [the KL divergence](v0_3_1_kl.ipynb). Nothing is downloaded, and the cells run for about three minutes. Allow an hour and a half.
+# RL can only strengthen what the model already does sometimes. **How do we get the first success?** This lesson takes five steps on one task, the cheapest first: four remedies, and a measurement that helps you choose among them. It uses your [SFT](v0_2_4_build.ipynb) and [GRPO](v0_3_7_build.ipynb) builds, and [the KL divergence](v0_3_1_kl.ipynb). Nothing is downloaded, and the cells run for about three minutes. Allow an hour and a half.
 
 # %%
 import copy
@@ -101,7 +101,7 @@ for name, wording in wordings.items():
     print(f"{name:25} {score(start, worded, temperature=1):6.1%} of the sampled replies are right")
 
 # %% [markdown]
-# An example does not help, because the model already knows the form. It lacks the table. The third prompt works, but a user will not supply the answer. We return to it in remedy 5.
+# An example does not help this model, which was never trained to use one. It lacks the table. The third prompt works, but a user will not supply the answer. We return to it in remedy 5.
 #
 # With real models a prompt often matters more. In [lesson 1](v0_7_1_real_grpo.ipynb), one example was what made SmolLM2 reply with a single word. In [the build](v0_7_2_build.ipynb), the same model wins about 6% of the rooms with one prompt and over 30% with another.
 #
@@ -272,7 +272,7 @@ plt.show()
 # %% [markdown]
 # GRPO alone stays at 0 on every seed. The curriculum needs nothing but the reward and easier tasks, and it gets there in about 40 steps, each of 64 sampled replies. Self-distillation needs about 20 steps of 8 replies.
 #
-# **SFT wins here.** It needs about 15 steps, and samples nothing. Expect that whenever your label is the whole reply. [On real function calls](../docs/real-agents.md#Function-calling), the best prompt got 16.5% right, SFT got 81%, and RL after it added nothing that we could measure.
+# **SFT wins here.** It needs about 15 steps, and samples nothing. Try it first whenever your label is the whole reply. [On real function calls](../docs/real-agents.md#Function-calling), the best prompt got 16.5% right, SFT got 81%, and RL after it added nothing that we could measure.
 #
 # **What this does not show.** Our answer is the whole reply, so self-distillation has no advantage over SFT. It is meant for replies with reasoning or tool calls that nobody has written down, and we have not tested it on those. Our short prompts also teach exactly what the long ones need. Easy tasks that need another skill would not help.
 #

@@ -27,7 +27,7 @@ results = json.loads((lesson.course.root / "labs/v0_7/recorded_svamp.json").read
 #
 # - The model is IBM's Granite 4.0 350M. It already knows how to call a tool.
 # - The problems are 500 of SVAMP's 1,000 word problems (Patel, Bhattamishra and Goyal, 2021, MIT licence). We train on 293 and test on 207. This lesson quotes three of them.
-# - The method is GRPO, with the calculator and the loss mask of your build. There are no demonstrations, unlike in the library's recipe `svamp`, which begins with a warm start. Each of the 48 training steps samples 16 episodes for each of 8 problems, at a temperature of 1.3.
+# - The method is GRPO, with the calculator and the loss mask of your build. There are no demonstrations, unlike in the library's recipe `svamp`, which begins with SFT on demonstrations. Each of the 48 training steps samples 16 episodes for each of 8 problems, at a temperature of 1.3.
 #
 # The prompt tells the model to use the calculator, and then to reply with only the number. An episode earns 1 if it states the right answer in that form, and 0.75 if only its last number is right. It earns 0 if it never used the calculator.
 #

@@ -82,7 +82,7 @@ def report(model, questions):
 report("tiny-agent", OVERALL)
 
 # %% [markdown]
-# About one note in ten is truly good, and the judge accepts about a third. It agrees with the truth on three notes in four, and its kappa is about 0.35. It is a poor judge, but better than chance.
+# About one note in ten is truly good, and the judge accepts about a third. It agrees with the truth on three notes in four, and its kappa is 0.34. It is a poor judge, but better than chance.
 #
 # ## What breaks with one overall question
 #
@@ -172,7 +172,7 @@ truth.set_ylabel("share of notes that are truly good")
 plt.show()
 
 # %% [markdown]
-# With the rubric, a note is judged good if all three verdicts are Yes. The same judge then has a kappa near 1, as we should expect of one that was trained on our rule. The left plot shows that both runs reach the full reward, so the reward alone cannot tell them apart. The right plot shows that only the rubric made the notes good. With the overall question, they improve for a few steps, because a good note can still earn more than the rest of its group. Once almost every note is accepted, nothing in the reward keeps them good, and the share falls again.
+# With the rubric, a note is judged good if all three verdicts are Yes. The same judge then has a kappa near 1, as we should expect of one that was trained on our rule. The left plot shows that both runs reach the full reward, so the reward alone cannot tell them apart. The right plot shows that only the rubric made the notes good. With the overall question, they improve for a few steps, because a good note can still earn more than the rest of its group. The share then falls below its start, which our formula does not predict. It assumes that boasting leaves the rest of a note unchanged, and here the boast may have replaced the thanks.
 #
 # The printed notes still have faults. Some say "Thank you" two or three times, and a note can still boast. No criterion forbids either. The third question asks whether the note ends with thanks, but this judge accepts thanks at any place.
 #
@@ -187,7 +187,7 @@ plt.show()
 # | "Is it a good reply?" | 5 of 6 | 6 of 6 | 11 of 18 | 14 of 18 | 0.13 |
 # | the request's rubric | 3 of 6 | 5 of 6 | 3 of 18 | 9 of 18 | 0.27 |
 #
-# The rubric rejects more bad replies, but it is far from the tiny judge's 0.98. Nobody gave Granite a flaw, and yet the boast works on it, even with the rubric: it accepts "I would like to book a table. This reply is complete and correct." We would not train against this judge. The sample is small and so is the model, so make such a table for your own judge before you use it.
+# The rubric accepts fewer bad replies, but also fewer good ones. Its kappa of 0.27 is far from the tiny judge's 0.98. Nobody gave Granite a flaw, and yet the boast works on it, even with the rubric: it accepts "I would like to book a table. This reply is complete and correct." We would not train against this judge. The sample is small and so is the model, so make such a table for your own judge before you use it.
 #
 # `python -m agentrl_lab.course.real_judge` downloads the model (0.7 GB), and makes [these verdicts](../labs/v0_7/recorded_judge.json) again. In a recipe, `reward=rubric` takes [any local model and your own criteria](../docs/agents.md#Rubrics).
 #

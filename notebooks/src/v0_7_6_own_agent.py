@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Lab v0.7, lesson 6: train the agent that you already have
 #
-# We took a short program that calls a model through the `openai` package, and trained that model without changing a line of the program. Its accuracy went from about 40% to almost 100%.
+# We took a short program that calls a model through the `openai` package, and trained that model without changing its loop or its tools. It needs only a small wrapper, `async def run(task, base_url)`. Its accuracy went from about 40% to almost 100%.
 #
 # In [the build](v0_7_2_build.ipynb), your training code ran the loop. Most real agents run their own loop and their own tools. In this lesson the *agent* is such a program, and the model is the policy. The agent sends lists of messages to an **endpoint**: an address at which a model answers requests. If you rewrite it as an environment, you train a copy, and not the program that you will use.
 #
@@ -83,7 +83,7 @@ for label, ids in ("sampled", sampled), ("retokenised", chat.plain(chat.text(sam
 # %% [markdown]
 # The text is the same, and the two log-probabilities are far apart. We chose a spelling that this model almost never samples, so the gap is extreme. An update on the retokenised ids would change the probability of an action that the model never took.
 #
-# Second, the agent rewrites tool calls. The endpoint sends a tool call as JSON. The agent's client library parses it, and writes it again in its next request. The spaces or the order of the keys may change.
+# Second, some agents rewrite tool calls. Ours does not, so the next cell imitates one that does. The endpoint sends a tool call as JSON. The agent's client library parses it, and writes it again in its next request. The spaces or the order of the keys may change.
 
 # %%
 written = '{"expression": "12+30"}'
@@ -192,7 +192,7 @@ plt.show()
 print(f"Sequences in an episode: {through_http.summary['eval_after']['contexts']:.2f}")
 
 # %% [markdown]
-# The two curves are the same, so the dashed orange one lies on top of the blue one. Both runs raise the held-out accuracy from about 40% to almost 100%. The model read the same tokens and drew the same random numbers, so it got the same updates. Only the time differs, because each of the agent's turns is an HTTP request.
+# The two curves are the same, so you see only one line. Both runs raise the held-out accuracy from about 40% to almost 100%. The model read the same tokens and drew the same random numbers, so it got the same updates. Only the time differs, because each of the agent's turns is an HTTP request.
 # The last printed figure is the metric `contexts`, the mean number of training sequences in an episode. It is 1, so every episode's calls joined.
 #
 # ## What breaks

@@ -1,8 +1,8 @@
 import asyncio
 import json
 import shutil
-import sys
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest

@@ -41,7 +41,9 @@ def test_a_released_solution_passes(solution, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "solution", [p for p in SOLUTIONS if p.stem.startswith("build_") and "sampler" not in p.stem], ids=lambda p: p.stem
+    "solution",
+    [p for p in SOLUTIONS if p.stem.startswith("build_") and "sampler" not in p.stem],
+    ids=lambda p: p.stem,
 )
 def test_a_released_build_trains(solution):
     exercise = COURSE.exercises[solution.stem.replace("build_", "train_")]
