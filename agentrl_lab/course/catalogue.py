@@ -58,11 +58,7 @@ class Course:
     @classmethod
     def find(cls, start: Path | None = None) -> "Course":
         """Read the course that `find_root` finds."""
-        if not (root := find_root(start)):
-            raise UserError(
-                "There is no course here. Run this inside your course's folder, "
-                "or make one with `agentrl-lab init DIR`."
-            )
+        root = require_root(start)
         titles, exercises, marked = {}, {}, marked_functions()
         for path in sorted(root.glob(OUTLINES)):
             lab, outline = path.parent.name, yaml.safe_load(path.read_text(encoding="utf-8"))
@@ -70,7 +66,10 @@ class Course:
             for notebook, names in outline["notebooks"].items():
                 for name in names:
                     if name not in marked:
-                        raise UserError(f"{path} lists {name}, which this agentrl_lab lacks.")
+                        raise UserError(
+                            f"{path} lists {name}, which this agentrl_lab lacks. If you have "
+                            "upgraded the package, run `agentrl-lab update`."
+                        )
                     exercises[name] = Exercise(name, lab, notebook, marked[name][1], root)
         return cls(root, titles, exercises)
 
@@ -92,6 +91,15 @@ def find_root(start: Path | None = None) -> Path | None:
     """The course around `start` or the working folder, or else the package's own checkout."""
     start = (start or Path.cwd()).resolve()
     return next(filter(is_course, (start, *start.parents, PACKAGE.parent)), None)
+
+
+def require_root(start: Path | None = None) -> Path:
+    if not (root := find_root(start)):
+        raise UserError(
+            "There is no course here. Run this inside your course's folder, "
+            "or make one with `agentrl-lab init DIR`."
+        )
+    return root
 
 
 @functools.cache
