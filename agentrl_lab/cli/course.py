@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 
 from agentrl_lab.course import attempts
-from agentrl_lab.course.catalogue import PACKAGE, Course
+from agentrl_lab.course.catalogue import PACKAGE, Course, require_root
 from agentrl_lab.course.hints import next_hint
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.record import verdicts
@@ -38,7 +38,7 @@ def init(
 
 def update() -> None:
     """Bring in the newest course, and keep your answers and notes."""
-    root = Course.find().root
+    root = require_root()  # an older copy may list exercises that are now retired
     try:
         lines = update_clone(root) if is_clone(root) else update_copy(root)
     except CannotUpdate as error:
