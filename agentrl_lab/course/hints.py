@@ -3,7 +3,7 @@
 import yaml
 
 from agentrl_lab.course.catalogue import Exercise
-from agentrl_lab.course.record import recall, remember
+from agentrl_lab.course.store import recall, remember
 
 
 def all_hints(exercise: Exercise) -> list[str]:

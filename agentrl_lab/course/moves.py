@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import PACKAGE, Course
+from agentrl_lab.course.store import recall
 from agentrl_lab.course.update import Files, back_up, cells_ever, combine, digest, write
 from agentrl_lab.utils.files import write_json
 from agentrl_lab.utils.log import log
@@ -21,18 +22,27 @@ RECORD = Path(__file__).with_name("moved.json")
 def follow_moves(course: Course, *, notebooks: bool) -> None:
     """An update leaves a file at its old path only if the learner has changed it."""
     root = course.root
-    for old, move in json.loads(RECORD.read_bytes()).items():
-        new, is_lesson = move["to"], old.endswith(".ipynb")
-        if not ((root / old).is_file() and (root / new).is_file()) or (is_lesson and not notebooks):
-            continue
-        mine, there = (root / old).read_bytes(), (root / new).read_bytes()
-        backup = back_up(root, {old: mine, new: there})
-        merged = (
-            combine(new, mine, there, move["cells"]) if is_lesson else _answer(course, old, new)
-        )
+    moves = {
+        old: move
+        for old, move in json.loads(RECORD.read_bytes()).items()
+        if (root / old).is_file() and (root / move["to"]).is_file()
+        if notebooks or not old.endswith(".ipynb")
+    }
+    if not moves:
+        return
+    names = [*moves, *(move["to"] for move in moves.values())]
+    backup = back_up(root, {name: (root / name).read_bytes() for name in names})
+    for old, move in moves.items():
+        if (new := move["to"]).endswith(".ipynb"):
+            # In a copy, `init` changed some of the course's own cells.
+            cells = move["cells"] + recall(root, "cells").get(old, [])
+            merged = combine(new, (root / old).read_bytes(), (root / new).read_bytes(), cells)
+        else:
+            merged = _answer(course, old, new)
         write(root, merged)
         (root / old).unlink()
-        log.info(f"Your {old} is now in {' and '.join(merged)}. {backup} has it as it was.")
+        log.info(f"Your {old} is now in {' and '.join(merged)}.")
+    log.info(f"{backup} has those files as they were.")
 
 
 def _answer(course: Course, old: str, new: str) -> Files:

@@ -1,34 +1,18 @@
-"""What the course remembers about a learner, in `.agentrl/`: results, and hints already seen."""
+"""Each exercise's latest verdict, which is kept until its files change."""
 
 import contextlib
-import json
 import subprocess
 import sys
-from pathlib import Path
-from typing import Any
 
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict, grade
 from agentrl_lab.course.helpers import helper_files
 from agentrl_lab.course.migrations import migrate
+from agentrl_lab.course.store import recall, remember
 from agentrl_lab.course.update import digest, is_clone
-from agentrl_lab.utils.files import write_text
 
 GRADING_SECONDS = 1200  # since the last stage of a build trains
-
-
-def recall(root: Path, topic: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads((root / ".agentrl" / f"{topic}.json").read_text(encoding="utf-8")))
-    except (OSError, ValueError, TypeError):
-        return {}  # only a cache: grading again rebuilds it
-
-
-def remember(root: Path, topic: str, name: str, value: Any) -> None:
-    text = json.dumps(recall(root, topic) | {name: value}, indent=2)
-    with contextlib.suppress(OSError):  # grading must work in a read-only folder too
-        write_text(root / ".agentrl" / f"{topic}.json", text)
 
 
 def fingerprint(exercise: Exercise) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from agentrl_lab.course.catalogue import PACKAGE, Course, is_course
 from agentrl_lab.course.generate import generate
 from agentrl_lab.course.material import material_files, material_root
-from agentrl_lab.course.record import recall, remember
+from agentrl_lab.course.store import recall, remember
 from agentrl_lab.course.update import (
     back_up,
     cell_digests,
