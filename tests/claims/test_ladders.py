@@ -9,6 +9,7 @@ import pytest
 
 from agentrl_lab.course.ladders import babyai, granite
 from agentrl_lab.course.ladders.ladder import describe, gain
+from agentrl_lab.tasks.calls import CATEGORIES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -22,7 +23,7 @@ def accuracy(results, rung):
     return fmean(results["rungs"][rung]["scores"]["accuracy"])
 
 
-@pytest.mark.parametrize("task", ["babyai", "function-calling"])
+@pytest.mark.parametrize("task", ["babyai", "function-calling", "svamp", "wiki-search"])
 def test_the_page_shows_the_stored_results(task):
     results = json.loads((DOCS / "ladders" / f"{task}.json").read_bytes())
     assert describe(results) in (DOCS / "real-agents.md").read_text(encoding="utf-8")
@@ -45,4 +46,24 @@ def test_smollm_learns_to_walk(folder):
 def test_granite_learns_snips(folder, public, monkeypatch):
     monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("snips").parent))
     print(describe(results := granite.function_calling(folder / "function-calling")))
-    assert accuracy(results, "SFT and RL") >= 0.65 > 2 * accuracy(results, "best prompt")
+    assert accuracy(results, "SFT and RL") > 3 * accuracy(results, "best prompt")
+    for category in CATEGORIES:
+        rungs = (f"BFCL {category}, {stage}" for stage in ("trained", "untrained"))
+        assert gain(results, *rungs, "accuracy")[0] > -0.15
+
+
+@pytest.mark.slow
+def test_granite_learns_svamp(folder, public, monkeypatch):
+    monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("svamp").parent))
+    print(describe(results := granite.svamp(folder / "svamp")))
+    for rung, below in ("SFT", "best prompt"), ("SFT and RL", "SFT"):
+        change, margin = gain(results, rung, below, "lenient_accuracy")
+        assert change > margin
+
+
+@pytest.mark.slow
+def test_granite_learns_to_answer_in_few_words(folder, public, monkeypatch):
+    monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("xquad").parent))
+    print(describe(results := granite.wiki_search(folder / "wiki-search")))
+    change, margin = gain(results, "SFT and RL", "best prompt", "f1")
+    assert change - margin > 0.2

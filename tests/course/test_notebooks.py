@@ -68,6 +68,7 @@ def test_coloured_tokens_stay_text(tiny):
     assert "&lt;|im_end|&gt;" in page and "><<" not in page
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="it needs git")
 def test_the_setup_cell_fetches_the_course_once(tmp_path):
     """On a stand-in repository with nothing to install, and a Python that lacks the course."""
     origin, home = tmp_path / "origin 源", tmp_path / "home"

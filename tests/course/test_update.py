@@ -42,6 +42,8 @@ def commit(folder, files):
 @pytest.fixture
 def clone(tmp_path):
     """A learner's clone with work in it. Its origin has since changed the same files."""
+    if not shutil.which("git"):
+        pytest.skip("it needs git")
     (origin := tmp_path / "origin").mkdir()
     git(origin, "init", "-q")
     start = {ANSWER: b"stub\n", LESSON: notebook("a", "b", "c"), PAGE: b"one\ntwo\n"}
