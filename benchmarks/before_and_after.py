@@ -19,7 +19,6 @@ from agentrl_lab.tasks.babyai import MOVES, BabyAI
 
 BARS = {
     "untrained, sampled": ["untrained, sampled"],
-    "best prompt": ["best prompt"],
     "best fixed moves": ["blind"],
     "rejection sampling": [f"a second round, seed {seed}" for seed in SEEDS],
     "RL": [f"RL, seed {seed}" for seed in SEEDS],
