@@ -17,7 +17,7 @@ Loss = Callable[[Any], Tensor]  # of a model
 CARTPOLE_TRIES = 3  # a correct loop has an unlucky run now and then
 
 
-def toy_model(seed: int = 0) -> Any:
+def toy_model(seed: int = 0, **config: Any) -> Any:
     """A random language model of 16 tokens. Its positions are absolute, so a wrong one shows."""
     from transformers import GPT2Config, GPT2LMHeadModel  # slow, and the first lab needs neither
 
@@ -25,7 +25,7 @@ def toy_model(seed: int = 0) -> Any:
     sizes = {"vocab_size": 16, "n_positions": 64, "n_embd": 16, "n_layer": 1, "n_head": 2}
     dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
     rest = {"initializer_range": 0.4, "bos_token_id": None, "eos_token_id": None}
-    return GPT2LMHeadModel(GPT2Config.from_dict(sizes | dropout | rest)).eval()
+    return GPT2LMHeadModel(GPT2Config.from_dict(sizes | dropout | rest | config)).eval()
 
 
 def toy_log_probs(model: Any, ids: list[int], shift: int = 1) -> Tensor:

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from agentrl_lab.course.ladders.granite import MODEL, ROOM
 from agentrl_lab.course.svamp_split import split_by_story
 from agentrl_lab.errors import UserError
 from agentrl_lab.runs import Run
@@ -18,8 +19,6 @@ from agentrl_lab.runs.statistics import paired_gain
 from agentrl_lab.train import evaluate, train
 from agentrl_lab.utils.files import write_text
 
-MODEL = "ibm-granite/granite-4.0-350m"
-ROOM = {"rollout.max_new_tokens": 256, "rollout.max_turns": 6}
 # The gain must not come from a prompt that holds the untrained model back.
 FREE_WORDING = {"system_prompt": "Solve the problem with the calculator. Then give the number."}
 GSM8K_PROBLEMS = 100

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 from minigrid.core.constants import COLOR_NAMES
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
-from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 
+from agentrl_lab.course.expect_updates import toy_model
 from agentrl_lab.minimal.counts import COUNTS
 
 WORDS = "go to the a ball box key wall nothing forward left right Move".split()
@@ -22,8 +22,4 @@ def stand_in() -> tuple[Any, Any]:
     pieces = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
     pieces.pre_tokenizer = pre_tokenizers.Split(Regex(r" ?\w+|\W"), "isolated")
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces, pad_token="<pad>")
-    sizes = {"vocab_size": len(vocabulary), "n_embd": 16, "n_layer": 1, "n_head": 2}
-    dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
-    rest = {"n_positions": 64, "initializer_range": 0.5, "bos_token_id": None, "eos_token_id": None}
-    torch.manual_seed(0)
-    return GPT2LMHeadModel(GPT2Config.from_dict(sizes | dropout | rest)).eval(), tokenizer
+    return toy_model(vocab_size=len(vocabulary), initializer_range=0.5), tokenizer
