@@ -12,6 +12,7 @@ from rich.console import Console
 from agentrl_lab.course import attempts
 from agentrl_lab.course.catalogue import PACKAGE, Course, require_root
 from agentrl_lab.course.hints import next_hint
+from agentrl_lab.course.language import Language, choose, notebook_path
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.record import verdicts
 from agentrl_lab.course.scorecard import advice, next_exercise, print_scorecard
@@ -69,10 +70,15 @@ def start(
     jupyter_options: Annotated[
         list[str] | None, typer.Argument(help="For JupyterLab, after `--`, as in `-- --port 9000`.")
     ] = None,
+    language: Annotated[
+        Language | None, typer.Option(help="Of the lessons and hints. It is remembered.")
+    ] = None,
 ) -> None:
     """Open JupyterLab at your next notebook, or at the map if no exercise is started."""
     course = Course.find()
-    notebook = f"notebooks/{_next_notebook(course)}.ipynb"
+    if language:
+        choose(course.root, language)
+    notebook = notebook_path(course.root, _next_notebook(course))
     print(f"Opening {notebook}", flush=True)
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{notebook}"]
     # These settings make a link to a Markdown page open it as a page, and not in the editor.

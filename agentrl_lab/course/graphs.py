@@ -5,7 +5,6 @@ so that it reads the same in a dark theme.
 """
 
 import subprocess
-from pathlib import Path
 
 from agentrl_lab.course.catalogue import Course
 from agentrl_lab.course.update import digest
@@ -20,13 +19,16 @@ edge [fontname=Helvetica fontsize=11 color="#495057" arrowsize=0.7]
 """
 
 
-def stamp(source: Path) -> str:
+def stamp(graph: str) -> str:
     """The last line of a picture, which says what it was drawn from."""
-    return f"<!-- {digest(source.read_text(encoding='utf-8').encode())} -->\n"
+    return f"<!-- {digest(graph.encode())} -->\n"
+
+
+def draw(graph: str) -> str:
+    styled = graph.replace("{", "{" + STYLE, 1)
+    return subprocess.check_output(["dot", "-Tsvg"], input=styled, encoding="utf-8") + stamp(graph)
 
 
 if __name__ == "__main__":
     for source in sorted((Course.find().root / "notebooks" / "diagrams").glob("*.dot")):
-        graph = source.read_text(encoding="utf-8").replace("{", "{" + STYLE, 1)
-        picture = subprocess.check_output(["dot", "-Tsvg"], input=graph, encoding="utf-8")
-        write_text(source.with_suffix(".svg"), picture + stamp(source))
+        write_text(source.with_suffix(".svg"), draw(source.read_text(encoding="utf-8")))

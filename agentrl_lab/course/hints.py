@@ -3,17 +3,18 @@
 import yaml
 
 from agentrl_lab.course.catalogue import Exercise
+from agentrl_lab.course.language import chosen, in_language
 from agentrl_lab.course.store import recall, remember
 
 
-def all_hints(exercise: Exercise) -> list[str]:
-    text = exercise.file.with_name("hints.yaml").read_text(encoding="utf-8")
-    return list(yaml.safe_load(text)[exercise.name])
+def all_hints(exercise: Exercise, language: str = "en") -> list[str]:
+    path = exercise.file.with_name(in_language("hints.yaml", language))
+    return list(yaml.safe_load(path.read_text(encoding="utf-8"))[exercise.name])
 
 
 def next_hint(exercise: Exercise) -> str:
     """The hints seen so far and one more."""
-    hints = all_hints(exercise)
+    hints = all_hints(exercise, chosen(exercise.root))
     asked = recall(exercise.root, "hints").get(exercise.name, 0) + 1
     remember(exercise.root, "hints", exercise.name, asked)
     lines = [f"Hint {n} of {len(hints)}: {hint}" for n, hint in enumerate(hints[:asked], start=1)]

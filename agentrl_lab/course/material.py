@@ -8,7 +8,7 @@ from pathlib import Path
 # Beside the package and not in it, so that nothing which walks the package takes it for source.
 WHEEL_FOLDER = "agentrl_lab_material"
 PATTERNS = (
-    "README.md",
+    "README*.md",
     "CHANGELOG.md",
     "LICENSE",
     "verify_env.py",
@@ -18,6 +18,7 @@ PATTERNS = (
     "notebooks/*.ipynb",
     "notebooks/src/*.py",
     "notebooks/diagrams/*",
+    "notebooks/zh/**/*",
     "docs/**/*",
     "examples/**/*",
 )

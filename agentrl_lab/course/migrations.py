@@ -64,8 +64,10 @@ def migrate(course: Course, *, notebooks: bool = False) -> None:
         follow_moves(course, notebooks=notebooks)
     root = course.root
     paths = [*root.glob("labs/*.py"), *root.glob("labs/*/*.py")]
+    if notebooks:
+        paths += [*root.glob("notebooks/*.ipynb"), *root.glob("notebooks/zh/*.ipynb")]
     old, new = {}, {}
-    for path in paths + [*root.glob("notebooks/*.ipynb")] * notebooks:
+    for path in paths:
         name, content = path.relative_to(root).as_posix(), path.read_bytes()
         # Latin-1 leaves every byte as it is, whatever the file's encoding.
         changed = with_new_imports(content.decode("latin-1")).encode("latin-1")

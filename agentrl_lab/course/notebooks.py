@@ -63,7 +63,7 @@ def execute(root: Path, source: Path, *, quick: bool) -> NotebookNode:
     client = NotebookClient(
         read_source(source), timeout=600, record_timing=False, coalesce_streams=True
     )
-    return _stamped(client.execute(cwd=str(root), env=os.environ | {QUICK: "1" if quick else ""}))
+    return stamped(client.execute(cwd=str(root), env=os.environ | {QUICK: "1" if quick else ""}))
 
 
 @contextmanager
@@ -85,10 +85,11 @@ def with_new_prose(built: Path, source: Path) -> NotebookNode | None:
         return None
     for cell, earlier in zip(cells, ran, strict=True):
         cell.update(earlier)
-    return _stamped(notebook)
+    return stamped(notebook)
 
 
-def _stamped(notebook: NotebookNode) -> NotebookNode:
+def stamped(notebook: NotebookNode) -> NotebookNode:
+    """As it is published: with the same bytes on any machine, and a digest of its cells."""
     notebook.metadata = nbformat.from_dict({"kernelspec": KERNEL, STAMP: cells_digest(notebook)})
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {}

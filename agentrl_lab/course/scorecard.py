@@ -9,6 +9,7 @@ from rich.text import Text
 
 from agentrl_lab.course.catalogue import Course, Exercise
 from agentrl_lab.course.grading import Verdict
+from agentrl_lab.course.language import notebook_path
 from agentrl_lab.course.shell import our_command
 
 SAVE = "If you have written it already, save the file (Ctrl+S) and check again."
@@ -48,8 +49,9 @@ def advice(course: Course, verdicts: Mapping[str, Verdict]) -> str:
     if exercise := next_exercise(course, verdicts):
         failed = verdicts[exercise.name].state == "failed"
         what = ("mend " if failed else "fill in ") + (f"{exercise.name} in " * exercise.is_stage)
+        notebook = notebook_path(course.root, exercise.notebook)
         return (
-            f"Next: {what}{exercise.short_path}, taught in notebooks/{exercise.notebook}.ipynb.\n"
+            f"Next: {what}{exercise.short_path}, taught in {notebook}.\n"
             + f"{SAVE_AGAIN if failed else SAVE}\n"
             + f"For a hint: {our_command()} hint {exercise.name}"
         )

@@ -28,7 +28,7 @@ from agentrl_lab.utils.files import write_json, write_text
 MANIFEST = ".course.json"
 # Release 00e29d6 wrote no manifest, so this is the one that it would have written.
 RELEASED_MANIFEST = Path(__file__).with_name("00e29d6.json")
-SOURCE_LINK = re.compile(r"(?<=\]\()\.\./agentrl_lab/([\w./-]+)")
+SOURCE_LINK = re.compile(r"(?<=\]\()((?:\.\./)+)agentrl_lab/([\w./-]+)")
 PYTEST_INI = """\
 # This file also keeps pytest from taking the settings of a project further up.
 [pytest]
@@ -110,13 +110,13 @@ def update_copy(root: Path) -> list[str]:
 def _bring_linked_source(page: Path, folder: Path) -> None:
     """Copy the source that a page links to, under a name that Python will not import."""
     text = page.read_text(encoding="utf-8")
-    for name in SOURCE_LINK.findall(text):
+    for _, name in SOURCE_LINK.findall(text):
         for file in [PACKAGE / name, *(PACKAGE / name).glob("*")]:
             if file.is_file():
                 copy = folder / "library-source" / file.relative_to(PACKAGE)
                 write_text(copy, file.read_text(encoding="utf-8"))
     if SOURCE_LINK.search(text):
-        write_text(page, SOURCE_LINK.sub(r"../library-source/\1", text))
+        write_text(page, SOURCE_LINK.sub(r"\1library-source/\2", text))
 
 
 @contextlib.contextmanager

@@ -112,4 +112,5 @@ def test_the_setup_cell_on_a_host_with_an_older_torch(tmp_path):
 
 @pytest.mark.parametrize("source", sorted(COURSE.root.glob("notebooks/diagrams/*.dot")))
 def test_each_diagram_is_drawn_from_its_source(source):
-    assert source.with_suffix(".svg").read_text(encoding="utf-8").endswith(stamp(source))
+    picture = source.with_suffix(".svg").read_text(encoding="utf-8")
+    assert picture.endswith(stamp(source.read_text(encoding="utf-8")))

@@ -1,0 +1,1 @@
+"""The Chinese edition, which is generated from the English and the catalogues in `zh/`."""
