@@ -16,9 +16,9 @@ from agentrl_lab.envs import EnvSettings, MakeEnv, register_env
 from agentrl_lab.envs.protocol import Reply, Turn
 from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.errors import UserError
+from agentrl_lab.minimal.counts import COUNTS
 
 MOVES = ("left", "right", "forward")  # in the order of minigrid's actions
-COUNTS = "zero one two three four five six".split()  # a word is one token, and " 2" is two
 # Each level's size with its walls, its objects, and the moves that are allowed.
 LEVELS = {
     "GoToLocalS6N2": (6, 2, 8),

@@ -15,7 +15,7 @@ from agentrl_lab.rl.config import WARM_START, RLConfig
 from agentrl_lab.runs.folder import Run
 from agentrl_lab.runs.writer import has_checkpoint, latest_checkpoint, refuse_if_used
 from agentrl_lab.train.checkpoints import model_of
-from agentrl_lab.train.resolve import LARGE, Source, chosen_settings, converted_rates, load_config
+from agentrl_lab.train.resolve import LARGE, Source, chosen_settings, load_config, suited_rates
 from agentrl_lab.utils.log import log
 from agentrl_lab.utils.plugins import forget_files
 from agentrl_lab.utils.settings import expand_home, flatten
@@ -110,13 +110,13 @@ def _with_suitable_rate(
     stored = chosen_settings(source)
     was_lora = bool(int(stored.get("lora.rank") or 0))
     if "optim.lr" in stored and "optim.lr" not in overrides and was_lora != bool(config.lora):
-        return _load(config, converted_rates(config))
+        return _load(config, suited_rates(config, flatten(config) | {"lora.rank": was_lora}))
     return config
 
 
 def _without_lora(config: RLConfig) -> RLConfig:
     full = _load(config, {"lora.rank": 0, "lora.alpha": None})
-    full = _load(full, converted_rates(full))
+    full = _load(full, suited_rates(full, flatten(config)))
     log.warning(
         f"OpenRLHF cannot send adapters to vLLM, so the export trains all weights, with "
         f"optim.lr={full.optim.lr:g}. `export verl` keeps LoRA."

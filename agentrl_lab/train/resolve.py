@@ -80,43 +80,36 @@ def resolve(chosen: Mapping[str, Any], context: Literal["new", "stored"] = "new"
     keys = dict(chosen)
     recipe = _recipe(str(keys.pop("recipe")), keys) if "recipe" in keys else {}
     config = _validate(recipe | keys, context)
-    suited: dict[str, Any] = {}
-    if isinstance(config, ModelConfig) and bool(config.lora) != bool(recipe.get("lora.rank")):
-        suited |= converted_rates(config)
-    if isinstance(config, RLConfig) and not is_tiny(config.model):
-        suited |= {key: v for key, v in real_model_defaults(config).items() if key not in recipe}
+    suited = suited_rates(config, recipe) if isinstance(config, ModelConfig) else {}
     return _validate(recipe | suited | keys, context) if suited else config
 
 
-def real_model_defaults(config: RLConfig) -> dict[str, float]:
-    """What Granite 350M trains stably with. See docs/real-agents.md."""
-    defaults: dict[str, float] = {"optim.warmup": 2}  # Adam's first steps are its largest
-    if config.warm_start:
-        defaults["warm_start.lr"] = LORA_SFT_RATE if config.lora else FULL_SFT_RATE
-    if config.warm_start and config.lora:
-        defaults["optim.lr"] = 1e-5  # at the usual 5e-5, RL has undone what SFT taught
-    return defaults
+def suited_rates(config: ModelConfig, written: Mapping[str, Any]) -> dict[str, float]:
+    """The rates that suit this config, where its own were `written` for another kind of run.
 
-
-def converted_rates(config: ModelConfig) -> dict[str, float]:
-    """The rates that suit this config, where its own are for the other way: LoRA or all weights.
-
-    Adapters need about ten times the rate (Schulman et al., 2025), and more in a short run.
+    Adapters need about ten times the rate of all weights (Schulman et al., 2025), and more in a
+    short run. What `written` leaves open for RL on a real model is what Granite 350M trains
+    stably with. See docs/real-agents.md.
     """
-    lr = config.optim.lr
-    if not config.lora:
-        most = lr if is_tiny(config.model) or not isinstance(config, RLConfig) else FULL_RL_RATE
-        rates = {"optim.lr": min(float(f"{lr / 10:.3g}"), most)}
-        if isinstance(config, RLConfig) and config.warm_start:
-            rates["warm_start.lr"] = min(config.warm_start.lr, FULL_SFT_RATE)
-        return rates
 
     def raised(rate: float) -> float:
         return max(rate, min(max(float(f"{10 * rate:.3g}"), LORA_RATES[0]), LORA_RATES[1]))
 
-    rates = {"optim.lr": raised(lr)}
-    if isinstance(config, RLConfig) and config.warm_start:
-        rates["warm_start.lr"] = raised(config.warm_start.lr)
+    is_real_rl = isinstance(config, RLConfig) and not is_tiny(config.model)
+    warm = config.warm_start if isinstance(config, RLConfig) else None
+    lr, rates = config.optim.lr, {}
+    if bool(config.lora) != bool(written.get("lora.rank")):
+        lowered = min(float(f"{lr / 10:.3g}"), FULL_RL_RATE if is_real_rl else lr)
+        rates["optim.lr"] = raised(lr) if config.lora else lowered
+        if warm:
+            rates["warm_start.lr"] = raised(warm.lr) if config.lora else min(warm.lr, FULL_SFT_RATE)
+    if is_real_rl:
+        defaults: dict[str, float] = {"optim.warmup": 2}  # Adam's first steps are its largest
+        if warm:
+            defaults["warm_start.lr"] = LORA_SFT_RATE if config.lora else FULL_SFT_RATE
+        if warm and config.lora:
+            defaults["optim.lr"] = 1e-5  # at the usual 5e-5, RL has undone what SFT taught
+        rates |= {key: value for key, value in defaults.items() if key not in written}
     return rates
 
 
