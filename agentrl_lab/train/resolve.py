@@ -97,7 +97,8 @@ def suited_rates(config: ModelConfig, written: Mapping[str, Any]) -> dict[str, f
 
     is_real_rl = isinstance(config, RLConfig) and not is_tiny(config.model)
     warm = config.warm_start if isinstance(config, RLConfig) else None
-    lr, rates = config.optim.lr, {}
+    lr = config.optim.lr
+    rates: dict[str, float] = {}
     if bool(config.lora) != bool(written.get("lora.rank")):
         lowered = min(float(f"{lr / 10:.3g}"), FULL_RL_RATE if is_real_rl else lr)
         rates["optim.lr"] = raised(lr) if config.lora else lowered
