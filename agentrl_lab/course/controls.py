@@ -5,9 +5,9 @@ best episodes. Where either matches RL, the task did not need RL.
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import torch
@@ -76,7 +76,7 @@ def bias_slopes(policy: Policy, rollouts: Rollouts, tasks: Sequence[Task]) -> Te
     """(vocabulary,): the policy gradient with respect to each token's bias, up to a factor."""
     played = rollouts.play_held_out(policy, tasks, temperature=1.0, samples=GROUP_SIZE)
     episodes, advantages = [], []
-    for group in by_task(played, GROUP_SIZE):
+    for group in by_seat(by_task(played, GROUP_SIZE)):
         episodes += group
         for episode in group:
             advantage = episode.reward - fmean(other.reward for other in group)
@@ -91,6 +91,23 @@ def bias_slopes(policy: Policy, rollouts: Rollouts, tasks: Sequence[Task]) -> Te
                 log_probs = batch.logits(model, at, micro).log_probs().sum(dim=1)
                 slopes += torch.autograd.grad(weights[at[0]] @ log_probs, biases)[0]
     return slopes
+
+
+def by_seat(groups: Iterable[Sequence[Episode]]) -> Iterator[Sequence[Episode]]:
+    """Where seats are paid by name, each gets a group of its own, with only its own replies.
+
+    In self-play one seat's win is another's loss, so whole episodes all have the same reward.
+    """
+    for group in groups:
+        if not any(episode.seat_rewards for episode in group):
+            yield group
+            continue
+        for seat in dict.fromkeys(seat for episode in group for seat in episode.seats):
+            yield [
+                replace(e, seats={seat: e.seats[seat]}, rewards=e.rewards_of(seat), seat_rewards={})
+                for e in group
+                if seat in e.seats
+            ]
 
 
 def best_episodes(group: Sequence[Episode]) -> list[Episode]:
@@ -110,7 +127,7 @@ def rejection_sampling(trainer: RLTrainer, steps: int) -> None:
     """
     policy, rollouts = trainer.policy, trainer.rollouts
     groups = (g for step in range(steps) for g in rollouts.for_step(policy, step + 1).groups)
-    kept = [episode for group in groups for episode in best_episodes(group)]
+    kept = [episode for group in by_seat(groups) for episode in best_episodes(group)]
     random.Random(rollouts.seed).shuffle(kept)
     imitator = RLTrainer(
         policy,

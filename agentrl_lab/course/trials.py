@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -61,7 +62,7 @@ class Experiment:
             "start, greedy": [self._measure(start, 0.0)],
         }
         (source,) = rollouts.sources.values()
-        tuning = source.tasks[: min(MOST_TUNING_TASKS, len(self.held_out))]
+        tuning = list(islice(cycle(source.tasks), min(MOST_TUNING_TASKS, len(self.held_out))))
         bias = best_logit_bias(policy, rollouts, tuning, self.temperature)
         token = policy.chat.text([bias.token], show_control=True)
         name = f"{bias.amount:+g} on {token!r}" if bias.amount else "none helps"

@@ -10,6 +10,7 @@ from agentrl_lab.course.controls import (
     best_episodes,
     best_logit_bias,
     bias_slopes,
+    by_seat,
     rejection_sampling,
 )
 from agentrl_lab.course.trials import Experiment, print_figures
@@ -18,7 +19,7 @@ from agentrl_lab.envs import ToolEnv
 from agentrl_lab.lm.loading import load_policy
 from agentrl_lab.rewards import answer
 from agentrl_lab.rl import RLTrainer, Rollouts
-from agentrl_lab.rollout.trajectory import Episode
+from agentrl_lab.rollout.trajectory import Episode, Trajectory
 from agentrl_lab.tasks.word_problems import faulty_calculator, word_problem_tasks
 from agentrl_lab.tools import Toolbox, ToolCall, calculator
 from agentrl_lab.utils.event_loop import wait_for_all
@@ -75,6 +76,16 @@ def test_no_bias_is_chosen_if_none_helps():
 def test_the_best_episodes_are_kept_unless_all_failed(rewards, kept):
     group = [Episode(Task("", ""), rewards=[reward]) for reward in rewards]
     assert [episode.reward for episode in best_episodes(group)] == kept
+
+
+def test_in_self_play_only_the_winners_replies_are_kept():
+    def game(number, first):
+        seats = {"first": Trajectory([number, 1]), "second": Trajectory([number, 2])}
+        return Episode(TASKS[0], seats, [0.0], seat_rewards={"first": [first], "second": [-first]})
+
+    groups = by_seat([[game(0, first=1.0), game(1, first=-1.0)]])
+    kept = [episode for group in groups for episode in best_episodes(group)]
+    assert [seat.tokens for e in kept for seat in e.trajectories] == [[0, 1], [1, 2]]
 
 
 def test_rejection_sampling_has_the_budget_of_rl_and_samples_before_it_learns():
