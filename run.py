@@ -3,6 +3,7 @@
     python run.py demo       watch three agents learn
     python run.py start      open your next lesson in JupyterLab
     python run.py test       run the project's own tests (further arguments go to pytest)
+    python run.py site       build the website, into the folder that --out names
     python run.py            list every command
 
 This file runs before anything is installed, so it uses the standard library alone. It also keeps
@@ -30,6 +31,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 RECORD = VENV / "installed.json"  # inside .venv, so that deleting .venv forgets it too
+TIERS = ["base", "dev", "site"]  # files of requirements/, each of which includes the one before
 INTERRUPTED = 130  # the exit code that shells use for Ctrl-C
 LOG = VENV / "install.log"
 PROGRESS_SECONDS = 20
@@ -61,9 +63,9 @@ def main(args: list[str]) -> int:
     if args == ["update"] and Path.cwd() == ROOT and (ROOT / ".git").exists():
         # This file needs no other, so it can finish an update that left the package half new.
         return run([sys.executable, "-I", ROOT / "agentrl_lab/course/update.py"], cwd=ROOT)
-    testing = args[:1] == ["test"]
+    testing, building = args[:1] == ["test"], args[:1] == ["site"]
     try:
-        prepare("dev" if testing else "base")
+        prepare("dev" if testing else "site" if building else "base")
     except KeyboardInterrupt:
         say("\nSet-up was interrupted. Run the same command again to finish it.")
         return INTERRUPTED
@@ -72,6 +74,9 @@ def main(args: list[str]) -> int:
 
     if testing:
         return run([PYTHON, "-m", "pytest", *args[1:]], cwd=ROOT)
+    if building:
+        os.environ["PYTHONPATH"] = str(ROOT)  # the builder is not part of the installed package
+        return run([PYTHON, "-P", "-m", "website", *args[1:]])
     if not shutil.which("agentrl-lab"):  # so the commands that it prints must go through this file
         python = (
             Path(sys.executable).stem if shutil.which(Path(sys.executable).stem) else sys.executable
@@ -100,7 +105,7 @@ def prepare(tier: str) -> None:
     # Success is recorded only afterwards, so an install that is cut short is tried again.
     write_record({})
     install(tier)
-    write_record({"base": wanted, tier: wanted})  # dev includes base
+    write_record(dict.fromkeys(TIERS[: TIERS.index(tier) + 1], wanted))
 
 
 def fingerprint() -> str:

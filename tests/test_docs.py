@@ -31,7 +31,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md"]
 PAGES += [*sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("labs/*/README.md")])]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(
-    r"^ *(?:\w+=\S+ )*(?:agentrl-lab|python -m agentrl_lab|python run\.py(?! test\b)) (.*)",
+    r"^ *(?:\w+=\S+ )*(?:agentrl-lab|python -m agentrl_lab|python run\.py(?! test\b| site\b)) (.*)",
     re.MULTILINE,
 )
 

@@ -1,6 +1,7 @@
 """Showing tokens and replies in the notebooks."""
 
 import html
+import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -57,5 +58,7 @@ def show_episode(episode: Mapping[str, Any]) -> None:
 def show_replay(log: Sequence[Mapping[str, Any]], title: str = "") -> None:
     """A picture of the game, and below it the replay, which a built notebook leaves out."""
     game_picture(log, title)
-    plt.show()
+    # The picture keeps the log, from which the website makes the replay again.
+    display(plt.gcf(), metadata={"replay": json.dumps({"log": log, "title": title})})
+    plt.close()
     display(HTML(replay_html(log, title=title)), metadata={LIVE: True})

@@ -42,8 +42,9 @@ def run_with_helpers(path: Path) -> ModuleType:
 
 
 def places(lab: Path) -> list[Path]:
-    """With `notebooks/`, which a notebook's kernel imports from whatever we do."""
-    return [lab, lab.parent, lab.parents[1], lab.parents[1] / "notebooks"]
+    """With the notebooks' folders, which a kernel imports from whatever we do."""
+    notebooks = lab.parents[1] / "notebooks"
+    return [lab, lab.parent, lab.parents[1], notebooks, notebooks / "zh"]
 
 
 def helper_files(path: Path) -> list[Path]:

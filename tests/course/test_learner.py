@@ -13,6 +13,7 @@ from agentrl_lab.algos.returns import td_target
 from agentrl_lab.course.attempts import is_started
 from agentrl_lab.course.generate import MANIFEST, drift, generate
 from agentrl_lab.course.grading import Verdict
+from agentrl_lab.course.hints import all_hints
 from agentrl_lab.course.mine import my_code
 from agentrl_lab.course.record import fingerprint, record_verdict
 from agentrl_lab.course.stubs import STUB_BODY, stub_text
@@ -208,3 +209,15 @@ def test_start_opens_the_next_notebook(course, cli, monkeypatch, solved, noteboo
     assert cli("start", "--", "--no-browser")[0] == 0
     assert f"--LabApp.default_url=/lab/tree/notebooks/{notebook}.ipynb" in launched
     assert launched[-1] == "--no-browser"
+    for options, folder in (["--language", "zh"], "zh/"), ([], "zh/"), (["--language", "en"], ""):
+        assert f"Opening notebooks/{folder}{notebook}.ipynb" in cli("start", *options)[1]
+        assert f"taught in notebooks/{folder}v0_1_" in cli("status")[1]
+
+
+def test_both_editions_share_the_count_of_hints(course, cli, monkeypatch):
+    english, chinese = (all_hints(course.exercises["gae"], each) for each in ("en", "zh"))
+    assert english[0] in cli("hint", "gae")[1]
+    (course.root / "notebooks" / "zh").mkdir(parents=True)
+    monkeypatch.chdir("notebooks/zh")
+    assert f"Hint 2 of 3: {chinese[1]}" in cli("hint", "gae")[1]
+    assert not chinese[1].isascii()

@@ -15,7 +15,7 @@ from agentrl_lab.course.catalogue import PACKAGE
 from agentrl_lab.course.migrations import migrate
 from agentrl_lab.course.update import CannotUpdate, update_clone
 
-ANSWER, LESSON, PAGE = "labs/v0_1/gae.py", "notebooks/课 1.ipynb", "docs/page.md"
+ANSWER, LESSON, PAGE = "labs/v0_1/gae.py", "notebooks/zh/课 1.ipynb", "docs/page.md"
 
 
 def git(folder, *words):
@@ -201,10 +201,10 @@ def test_answers_and_notes_follow_what_the_course_moved(course, monkeypatch):
     assert [path.read_bytes() for path in root.glob(f"{ANSWER}.mine-*")] == [b"another answer"]
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_copy_takes_the_installed_course(tmp_path, monkeypatch, cli, released):
+@pytest.mark.parametrize(("released", "folder"), [(True, ""), (False, ""), (False, "zh")])
+def test_a_copy_takes_the_installed_course(tmp_path, monkeypatch, cli, released, folder):
     root = working_copy.lay_out(tmp_path / "copy").root
-    lesson = root / "notebooks" / "v0_1_8_ppo.ipynb"
+    lesson = root / "notebooks" / folder / "v0_1_8_ppo.ipynb"
     newest = cells_in(lesson)
     # Turn it into an older copy: with another lesson and stub, and without a build.
     lesson.write_bytes(notebook(newest[0], "an old cell"))

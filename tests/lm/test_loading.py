@@ -3,6 +3,7 @@
 import errno
 import json
 import pickle
+import shutil
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -15,7 +16,7 @@ from huggingface_hub import errors as hub
 from agentrl_lab.data import read_rows
 from agentrl_lab.errors import UserError
 from agentrl_lab.lm import memory
-from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.lm.loading import load_policy, locate
 from agentrl_lab.train import train
 from agentrl_lab.train.memory import least_bytes
 from agentrl_lab.train.resolve import load_config
@@ -165,3 +166,13 @@ def test_a_containers_limit_counts(monkeypatch):
     Path("free").write_text("max\n", encoding="utf-8")
     Path("limited").write_text("1000\n", encoding="utf-8")
     assert memory.device_bytes(CPU) == 1001
+
+
+def test_a_folder_as_modelscope_downloads_it(tiny):
+    shutil.copytree(locate("tiny"), folder := Path("模型/owner/Tiny2___5"))
+    (folder / "._____temp").mkdir()
+    (folder / "configuration.json").write_text('{"framework": "pytorch"}', encoding="utf-8")
+    for name in (".msc", ".mdl", ".mv"):
+        (folder / name).write_bytes(pickle.dumps([]))
+    run = train("rlvr", {"model": str(folder), "steps": 1, "eval.limit": 2}, out="run")
+    assert load_policy(str(run.path), "cpu").chat.plain("7+8") == tiny.chat.plain("7+8")
