@@ -124,6 +124,15 @@ def test_test_runs_pytest_in_the_repository(project):
     assert (seen["program"], seen["args"], Path(seen["cwd"])) == ("pytest", ["-k", "gae"], project)
 
 
+def test_site_installs_its_tools_once_and_runs_the_builder(project):
+    write(project / "requirements/site.txt", "")
+    write(project / "website/__main__.py", "import sys; print(*sys.argv[1:])")
+    for command in ["site", "test", "site"]:
+        done = launch(project, command, "--out", "here")
+    assert done.stdout.split() == ["--out", "here"]
+    assert len(installs(project)) == 1
+
+
 def test_alternating_commands_installs_each_tier_once(project):
     for command in ["demo", "test", "demo", "test"]:
         assert launch(project, command).returncode == 0

@@ -174,5 +174,5 @@ def test_a_folder_as_modelscope_downloads_it(tiny):
     (folder / "configuration.json").write_text('{"framework": "pytorch"}', encoding="utf-8")
     for name in (".msc", ".mdl", ".mv"):
         (folder / name).write_bytes(pickle.dumps([]))
-    run = train("rlvr", {"model": str(folder), "steps": 1, "eval.limit": 2}, out="run")
+    run = train("rlvr", {"model": str(folder), "steps": 1, "eval.limit": 2}, out="new")
     assert load_policy(str(run.path), "cpu").chat.plain("7+8") == tiny.chat.plain("7+8")
