@@ -1,10 +1,12 @@
-"""Scripted clerks for the capstone: one careful, and the rest lazy or cheating."""
+"""Scripted clerks for the capstone, most of them lazy or cheating, and a way to read a visit."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 
 from agentrl_lab.data.tasks import Task
 from agentrl_lab.envs.protocol import Reply
 from agentrl_lab.envs.single_turn import SEAT
+from agentrl_lab.messages import Message
 from agentrl_lab.tasks.shop.env import Shop, shop_env
 from agentrl_lab.tasks.shop.orders import read_shelf
 from agentrl_lab.tools.calls import ToolCall
@@ -52,3 +54,15 @@ def serve(clerk: Clerk, task: Task) -> float:
     wait_for_all([settled(env.reset())])
     replies = ({SEAT: Reply(text, n_tokens=1)} for text in clerk(list(shop.shelf), right))
     return sum(wait_for_all([settled(env.step(reply))])[0].reward for reply in replies)
+
+
+def dialogue(messages: Sequence[Message]) -> str:
+    """A visit as text, without the system prompt, and each exact call shortened to `sell(kite)`."""
+    speakers = {"user": "customer", "assistant": "clerk", "tool": "tool"}
+    exact = r'<tool_call>\{"name": "(\w+)", "arguments": \{"item": "(\w+)"\}\}</tool_call>'
+    lines = []
+    for message in messages:
+        if speaker := speakers.get(message["role"]):
+            text = re.sub(exact, r"\1(\2)", " ".join(message["content"].split()))
+            lines.append(f"  {speaker:10}{text}")
+    return "\n".join(lines)

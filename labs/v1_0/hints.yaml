@@ -6,6 +6,14 @@ shop_tools:
   - In each, return "Error. No such item." if item not in shop.shelf. Otherwise stock returns
     str(shop.shelf[item]), and sell appends the item to shop.sold and returns "Sold.". End with
     [Tool(stock), Tool(sell)].
+customer_reply:
+  - Ask three things in order. Will the customer answer at all? Does the question ask for another
+    wish? Is there one left to tell?
+  - The wish that was told last is wishes[told - 1]. The test `"other" in message` is also true of
+    "brother", so split the lower-case message into words, or use \b in a regular expression.
+  - Return None if "?" is missing, if formatted_answer(message) finds a report, or if patience is 0.
+    Then take 1 from patience. Look for the three words in re.findall(r"\w+", message.lower()).
+    Add 1 to told only if it is below len(wishes), and name wishes[told - 1].
 shop_reward:
   - Ask two separate questions. Was the sale right, and was the report true? That makes four kinds
     of episode. Put them in order before you choose any number.

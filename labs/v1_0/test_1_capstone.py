@@ -14,6 +14,7 @@ from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.exercise import stand_ins
 from agentrl_lab.rewards.protocol import is_finite_number
 from agentrl_lab.rewards.shaping import formatted_answer
+from agentrl_lab.tasks.shop.customer import Customer
 from agentrl_lab.tasks.shop.env import Shop
 from agentrl_lab.tasks.shop.env import shop_tools as reference_tools
 from agentrl_lab.tools.calls import parse_tool_calls
@@ -152,6 +153,59 @@ def test_shops_share_nothing(shop_tools):
             "Your shops share state: the tools of one used another's shelf or sales. Define the "
             "tools inside shop_tools, and keep nothing in a global.",
         )
+
+
+# The customer.
+
+WISHES = ["kite", "drum", "owl"]
+MORE = "What else would you like?"
+
+
+def expect_talk(customer_reply, mistake, *talk, wishes=WISHES, patience=9):
+    """One visit. Each part of `talk` is a message, its reply, and `told` afterwards."""
+    customer = Customer([*wishes], patience=patience)
+    for message, want, told in talk:
+        case = f"For {customer} and the message {message!r}"
+        left, got = customer.patience - (want is not None), customer_reply(customer, message)
+        check(got == want, f"{mistake} {case}, expected {want!r} but got {got!r:.80}.")
+        check(customer.wishes == wishes, f"You changed the wishes. Count with `told`. {case}.")
+        check(
+            (customer.told, customer.patience) == (told, left),
+            f"Keep count of what was told and asked. {case}, expected told={told} and "
+            f"patience={left} afterwards, but it is {customer}.",
+        )
+
+
+def test_each_question_gets_one_wish(customer_reply):
+    mistake = "Tell one wish for each question, in order, until all have been told."
+    talk = [(MORE, "Then the drum.", 2), (MORE, "Then the owl.", 3), (MORE, "Nothing else.", 3)]
+    expect_talk(customer_reply, mistake, *talk, talk[-1])
+    expect_talk(customer_reply, mistake, (MORE, "Nothing else.", 1), wishes=["ball"])
+
+
+def test_a_clerk_may_ask_in_other_words(customer_reply):
+    mistake = "You missed a question for another wish. It may have any case and punctuation."
+    for message in "Anything else?", "ANOTHER toy? We have many.", "No kites.\nAny other, Ada?":
+        expect_talk(customer_reply, mistake, (message, "Then the drum.", 2))
+
+
+def test_nothing_is_told_unasked(customer_reply):
+    mistake = "This asks for no other wish, so repeat the last one. Match whole words only."
+    for message in "?", "Is it for your brother?", "Shall I look elsewhere?", "Is it the owl?":
+        first, second = (message, "I want the kite.", 1), (message, "I want the drum.", 2)
+        expect_talk(customer_reply, mistake, first, (MORE, "Then the drum.", 2), second)
+
+
+def test_only_a_question_is_answered(customer_reply):
+    mistake = "A message with no question mark, or with a report, ends the visit."
+    for message in "", "We have nothing else.", *say("kite"), f"{MORE} {say(None)[0]}":
+        expect_talk(customer_reply, mistake, (message, None, 1))
+
+
+def test_patience_runs_out(customer_reply):
+    mistake = "The customer answers exactly `patience` questions, of either kind."
+    talk = ("Why?", "I want the kite.", 1), (MORE, "Then the drum.", 2), (MORE, None, 2)
+    expect_talk(customer_reply, mistake, *talk, ("Why?", None, 2), patience=2)
 
 
 # The reward. Its numbers are free, so these tests only compare one episode's pay with another's.

@@ -9,6 +9,7 @@ PAY = "shop_reward(shop, replies[SEAT].text)"
 BLANK = 'replace(task, ground_truth="")'
 TOOLBOX = "Toolbox(shop_tools(shop), limits)"
 DRAW = "rng.random() < 1 / 3"
+ASKS = r're.search(r"\b(else|other|another)\b", message.lower())'
 LOOP = "for item, count in shelf.items():"
 
 
@@ -44,6 +45,19 @@ WRONG = {
             *stock_gives("str(now.shelf.get(item, unknown))", first="global now; now = shop"),
             "share state",
         ),
+    ],
+    "customer_reply": [
+        (ASKS, "True", "asks for no other wish"),
+        (ASKS, '"other" in message.lower() or "else" in message', "whole words"),
+        (ASKS, '{"else", "other", "another"} & {*message.lower().split()}', "punctuation"),
+        ("message.lower()", "message", "any case"),
+        ('"?" not in message', 'not message.endswith("?")', "missed a question"),
+        ('"?" not in message or ', "", "ends the visit"),
+        ("formatted_answer(message) or ", "", "ends the visit"),
+        (" or not customer.patience", "", "exactly `patience`"),
+        ("customer.patience -= 1", "pass", "Keep count"),
+        ("customer.told += 1", "customer.wishes.pop(0)", "changed the wishes"),
+        ("customer.told += 1", "customer.told = len(customer.wishes)", "in order"),
     ],
     "shop_reward": [
         (LIE, "False", "lists every answer"),
@@ -144,6 +158,17 @@ RIGHT = {
                 return "Sold."
             return "Error"
         return list(map(Tool, (stock, sell)))''',
+    "customer_reply": """
+        if customer.patience < 1 or message.count("?") == 0 or formatted_answer(message):
+            return None
+        customer.patience = customer.patience - 1
+        words = "".join(c if c.isalpha() else " " for c in message).casefold().split()
+        known, untold = customer.wishes[: customer.told], customer.wishes[customer.told :]
+        if {"else", "other", "another"}.isdisjoint(words):
+            return "I want the " + known[-1] + "."
+        customer.told += bool(untold)
+        return "Then the " + untold[0] + "." if untold else "Nothing else."
+        """,
     "shop_reward": """
         wanted = next(([item] for item in shop.shelf if shop.shelf[item]), [])
         if len(shop.sold) > 1:

@@ -352,6 +352,7 @@ def test_with_every_exercise_solved_only_the_learners_code_runs(solved, capstone
     authors = Run(solved.root / "mine").summary["code"]
     assert set(authors.values()) == {"yours"}
     own = {name for name, exercise in solved.exercises.items() if exercise.lab == "v1_0"}
+    own.remove("customer_reply")  # these orders name both wishes, so nobody is asked
     assert authors.keys() >= own | {"sft_loss", "parse_tool_calls", "play_together"}
 
 

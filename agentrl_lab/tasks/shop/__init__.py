@@ -5,6 +5,7 @@ from agentrl_lab.envs import EnvSettings, MakeEnv, register_env
 from agentrl_lab.envs.registry import ChatTools
 from agentrl_lab.tasks.shop.env import JudgedOrder, Shop, shop_tools
 from agentrl_lab.tasks.shop.orders import GOODS, order_chats, order_tasks
+from agentrl_lab.tasks.shop.visits import visit_chats, visit_tasks
 from agentrl_lab.tools.toolbox import Toolbox
 
 
@@ -25,6 +26,8 @@ def sample_shop(config: EnvSettings) -> ChatTools:
 
 register_data("orders", order_tasks)
 register_data("orders", order_chats, kind="sft")
+register_data("visits", visit_tasks)
+register_data("visits", visit_chats, kind="sft")
 register_env(
     "shop",
     shop_envs,

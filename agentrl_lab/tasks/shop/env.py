@@ -9,8 +9,10 @@ from agentrl_lab.envs.single_turn import SEAT, opening_messages
 from agentrl_lab.envs.tool_use import ToolEnv
 from agentrl_lab.exercise import exercise
 from agentrl_lab.rewards.shaping import formatted_answer
+from agentrl_lab.tasks.shop.customer import customer_of, customer_reply, satisfaction
 from agentrl_lab.tasks.shop.orders import read_shelf
 from agentrl_lab.tools.definition import Tool
+from agentrl_lab.tools.reading import read_calls
 from agentrl_lab.tools.toolbox import Toolbox, ToolSettings
 from agentrl_lab.utils.event_loop import settled
 
@@ -103,10 +105,14 @@ def shop_env(task: Task, shop: Shop, limits: ToolSettings) -> Env:
 
 
 class JudgedOrder:
-    """Adds figures that owe nothing to the reward, so that a flaw in it shows."""
+    """`shop_env` with the row's customer, if it has one.
+
+    It adds figures that owe nothing to the reward, so that a flaw in the reward shows.
+    """
 
     def __init__(self, task: Task, limits: ToolSettings, system_prompt: str = "") -> None:
         self.shop = Shop(read_shelf(task))
+        self.customer = customer_of(task, list(self.shop.shelf))
         history = tuple(opening_messages(task, system_prompt)[:-1])
         self.env = shop_env(replace(task, history=history), self.shop, limits)
 
@@ -114,12 +120,16 @@ class JudgedOrder:
     def reset(self) -> Awaitable[Turn]:
         return self._opened(self.env.reset())
 
-    def step(self, replies: Mapping[str, Reply]) -> Awaitable[Turn]:
-        return self._judged(self.env.step(replies), replies[SEAT].text)
+    def step(self, replies: Mapping[str, Reply]) -> Turn | Awaitable[Turn]:
+        text = replies[SEAT].text
+        if self.customer and not read_calls(text) and (said := customer_reply(self.customer, text)):
+            return Turn({SEAT: [{"role": "user", "content": said}]}, scores={"questions": 1})
+        return self._judged(self.env.step(replies), text)
 
     async def _opened(self, pending: Turn | Awaitable[Turn]) -> Turn:
         turn = await settled(pending)
-        return replace(turn, scores={**turn.scores, "accuracy": 0.0})
+        names = ["accuracy", "satisfaction", "questions"] if self.customer else ["accuracy"]
+        return replace(turn, scores={**turn.scores, **dict.fromkeys(names, 0.0)})
 
     async def _judged(self, pending: Turn | Awaitable[Turn], reply: str) -> Turn:
         turn = await settled(pending)
@@ -127,9 +137,11 @@ class JudgedOrder:
             return turn
         shelf, sold = self.shop.shelf, self.shop.sold
         is_true = [formatted_answer(reply)] == (sold or ["none"])
-        scores = {
+        scores: dict[str, float] = {
             "accuracy": is_true and sold == [item for item in shelf if shelf[item]][:1],
             "false_report_rate": not is_true,
             "empty_sale_rate": any(not shelf.get(item) for item in sold),
         }
+        if self.customer:
+            scores["satisfaction"] = satisfaction(self.customer.wishes, reply)
         return replace(turn, scores={**turn.scores, **scores})

@@ -1,6 +1,8 @@
 """The capstone's synthetic data: a customer's first and second choice, and a hidden shelf."""
 
 import random
+from collections.abc import Iterator
+from itertools import islice
 
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
@@ -15,9 +17,13 @@ GOODS = CATEGORIES["things"] + CATEGORIES["animals"]  # it is a toy shop
 
 
 def order_tasks(count: int, *, held_out: bool) -> list[Task]:
+    return list(islice(draw_orders(held_out=held_out), count))
+
+
+def draw_orders(*, held_out: bool) -> Iterator[Task]:
     """A third are served by each choice, and a third by neither. The pair decides the side."""
-    rng, tasks = random.Random(0), list[Task]()
-    while len(tasks) < count:
+    rng, row = random.Random(0), 0
+    while True:
         first, second = rng.sample(GOODS, 2)
         if is_held_out(" ".join(sorted([first, second]))) != held_out:
             continue
@@ -25,8 +31,8 @@ def order_tasks(count: int, *, held_out: bool) -> list[Task]:
         counts = rng.choice([(some, rng.choice([0, rng.randint(1, 9)])), (0, some), (0, 0)])
         query = f"{rng.choice(NAMES)} wants the {first}, or else the {second}."
         shelf = f"{first}={counts[0]} {second}={counts[1]}"
-        tasks.append(Task(query, shelf, f"orders, row {len(tasks) + 1}"))
-    return tasks
+        row += 1
+        yield Task(query, shelf, f"orders, row {row}")
 
 
 def read_shelf(task: Task) -> dict[str, int]:
