@@ -198,7 +198,7 @@ plt.show()
 # The left plot shows the held-out accuracy. Each dot is one seed, and the diamond is their mean. Each bar is a 95% **confidence interval**: the range in which the mean of many seeds plausibly lies. With only three seeds it is wide. The right plot shows the accuracy on the training batches. These hold other sums, and a score on so few sums is rough, so the curves do not start at 36%.
 #
 # RLOO reaches about 80%. The bonus cancels within each group, so it has no effect. REINFORCE++ ends about 20 points lower. Its advantages mostly measure the bonus, so it reinforces whatever was written for the larger sums, right or wrong.
-# Without the bonus, [both reach about 80%](v0_3_6_variants.ipynb). The two intervals overlap, but the printed verdict tests the difference between the means, which is a more sensitive test. "Beyond the noise" means that chance is unlikely to explain that difference.
+# Without the bonus, [both reach about 80%](v0_3_6_variants.ipynb). In the plot, the two intervals overlap, but the printed verdict tests the difference between the means, which is a more sensitive test. "Beyond the noise" means that chance is unlikely to explain that difference.
 #
 # Real data sets mix easy prompts with hard ones, and that acts like this bonus. If you can sample several replies to each prompt, start with a group estimator.
 #

@@ -253,7 +253,7 @@ for name in METHODS:
 #
 # ## An even cheaper control
 #
-# All these methods only make one early choice more frequent. A guess starts with the token `###`, and a chain of thought starts with a digit. What if we subtract 6 from that token's logit, and train nothing? Such a fixed change is a **logit bias**. We tried 1, 2, 4 and 6, again on other sums.
+# All these methods only make one early choice more frequent. A guess starts with the token `###`, and a chain of thought starts with a digit. What if we subtract 6 from the logit of `###`, and train nothing? Such a fixed change is a **logit bias**. We tried 1, 2, 4 and 6, again on other sums.
 
 # %%
 model, tokenizer = load_policy("tiny", "cpu").model, start.chat.tokenizer

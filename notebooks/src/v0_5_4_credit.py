@@ -278,7 +278,7 @@ for label, states in versions.items():
 #
 # <details><summary>3. You could also pay 0.5 for taking the key. What is the risk, and what must you know about the task to write that reward?</summary>
 #
-# That works here, because we know the right way. For most real tasks we do not know the steps, and an agent may learn to collect such rewards without finishing.
+# You must know the right way, as we do here. For most real tasks we do not know the steps, and an agent may learn to collect such rewards without finishing.
 # </details>
 #
 # ## Reading

@@ -229,7 +229,7 @@ plt.show()
 # %% [markdown]
 # IcePop recovers nearly everything: its curve is like the fresh one, about 12 steps later. TIS with the lower bound fails as the uncorrected run did. Without the lower bound, TIS recovers too. The important part of a correction here is that a token which the trainer no longer writes gets a weight near 0. For this reason, the library's default for stale samples is TIS from 0.
 #
-# The default TIS is meant for a small mismatch, such as rounding, where nearly every $w$ is within the bounds.
+# TIS with the lower bound is meant for a small mismatch, such as rounding, where nearly every $w$ is within the bounds.
 #
 # **What this does not show.** This is one seed, with a tiny model and an extreme staleness. [The results](../docs/results.md#Scaling-out) have three seeds. The runs also show no gain in speed, because their sampler has no hardware of its own.
 #

@@ -43,7 +43,7 @@ lesson = Lesson()
 #
 # $$L(\theta) = -\frac{1}{N} \sum_i \ \sum_{t \text{ written}} A_i \log \pi_\theta(y_{i,t} \mid x_i, y_{i,<t}).$$
 #
-# Here $i$ is a kept row, $x_i$ is its prompt, $y_{i,t}$ is token $t$ of its reply, and $A_i$ is its advantage. $N$ counts the written tokens of the *whole* batch, so this build needs no old log-probabilities.
+# Here $i$ is a kept row, $x_i$ is its prompt, $y_{i,t}$ is token $t$ of its reply, and $A_i$ is its advantage. $N$ counts the written tokens of the *whole* batch. Each batch gets one update, so this build needs no old log-probabilities.
 #
 # Now split the rows into micro-batches $m$, and let $L_m$ be the same formula with only their rows in the sum. This is [gradient accumulation](v0_2_2_sft.ipynb): `backward` adds up the parts' gradients, and only one part is in memory at a time. It is correct only if every part divides by the same $N$.
 #

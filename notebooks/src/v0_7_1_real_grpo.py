@@ -169,7 +169,7 @@ for question, truth in products + [program.draw_task(rng) for _ in range(3)]:
     print(f"{question:46} {right} of {len(replies)} hold {truth!r:9} such as {replies[0]!r}")
 
 # %% [markdown]
-# Multiplication looks like a good task, since it is easy to check, but these groups would give no gradient. Some replies are cut off here, so try a longer limit before you drop a task. Two of our three groups have both right and wrong replies. [Lesson 3](v0_7_3_zero_reward.ipynb) is about what to do when none has.
+# Multiplication looks like a good task, since it is easy to check, but these groups would give no gradient. Some replies are cut off here, so try a longer limit before you drop a task. On our own task, two of the three groups have both right and wrong replies. [Lesson 3](v0_7_3_zero_reward.ipynb) is about what to do when none has.
 #
 # ## Training
 #
