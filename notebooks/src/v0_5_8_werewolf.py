@@ -15,7 +15,7 @@ import torch
 
 from agentrl_lab.algos.groups import centred_advantages
 from agentrl_lab.algos.turns import multi_step_advantages
-from agentrl_lab.course.controls import LogitBias, best_logit_bias
+from agentrl_lab.course.controls import LogitBias
 from agentrl_lab.course.displays import show_replay
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
@@ -180,35 +180,26 @@ for axes, (metric, name) in zip(panels(3, width=3.9), plots.items(), strict=True
 plt.show()
 
 # %%
+rows = experiment.controls(make_trainer)
 start = make_trainer(seed=0)
-policy, rollouts = start.policy, start.rollouts
-rows = {
-    "start, sampled": [rollouts.evaluate(policy, held_out, temperature=1.0)],
-    "start, greedy": [rollouts.evaluate(policy, held_out)],
-}
 tuning = tasks[: lesson.size(50, quick=1)]
-(silence,) = policy.chat.plain(" pass")
+(silence,) = start.policy.chat.plain(" pass")
 
 
 def wins_with(bias, some_tasks):
-    with bias.on(policy):
-        return rollouts.evaluate(policy, some_tasks)
+    with bias.on(start.policy):
+        return start.rollouts.evaluate(start.policy, some_tasks)
 
 
 on_pass = [LogitBias(silence, amount) for amount in (2, 4, 8)]
-biases = {
-    "searched": best_logit_bias(policy, rollouts, tuning),
-    "with hindsight": max(on_pass, key=lambda bias: wins_with(bias, tuning)["win_rate"]),
-}
-for name, bias in biases.items():
-    token = policy.chat.text([bias.token], show_control=True)
-    rows[f"bias, {name}: {bias.amount:+g} on {token!r}"] = [wins_with(bias, held_out)]
+bias = max(on_pass, key=lambda bias: wins_with(bias, tuning)["win_rate"])
+rows[f"with hindsight: {bias.amount:+g} on ' pass'"] = [wins_with(bias, held_out)]
 print_figures(rows | runs, "win_rate", "pass_rate")
 
 # %% [markdown]
-# The village goes from winning 9% of unseen games to 96%. The plots show its strategy: from about step 35 the players talk less, and vote less often against each other. The plots show sampled games, and the held-out games are greedy. This is one seed, and the time of that change depends on luck.
+# The village goes from winning 15% of unseen games to 96%. The plots show its strategy: from about step 35 the players talk less, and vote less often against each other. The plots show sampled games, and the held-out games are greedy. This is one seed, and the time of that change depends on luck.
 #
-# No single bias comes close. The search's best, against one player's name, wins 27%. Knowing the strategy, we also tried three biases on `pass`, and the best wins only 3%. Silence is useless until the votes use it too. We did not run rejection sampling here, so we cannot say that this task needs RL.
+# Neither control comes close. The best bias, against one player's name, wins 27%. Knowing the strategy, we also tried three biases on `pass`, and the best wins only 3%. Silence is useless until the votes use it too. One round of rejection sampling wins 19%. We did not try more rounds, so we cannot say that this task needs RL.
 #
 # ## What did it really learn?
 #

@@ -14,8 +14,13 @@ from agentrl_lab.algos.league import opponent_probabilities
 from agentrl_lab.course.displays import show_replay
 from agentrl_lab.course.lesson import Lesson
 from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, print_figures
+from agentrl_lab.data import read_rows
 from agentrl_lab.runs.cross_play import CrossPlay
 from agentrl_lab.train import cross_play, train
+from agentrl_lab.train.builder import build
+from agentrl_lab.train.resolve import load_config
+from agentrl_lab.utils.log import notes
 
 lesson = Lesson()
 recorded = json.loads((lesson.course.root / "labs/v0_5/recorded_werewolf.json").read_text("utf-8"))
@@ -37,7 +42,7 @@ NIM = {"env": lesson.course.root / "examples/nim/against_scripts.py", "rollout.m
 # A run needs a held-out task, so it gets a pile of 12. We do not use that score.
 NIM |= {"data.train": PILES, "data.eval": [{"query": 12}], "eval.metric": "reward"}
 TRAINING = {
-    "steps": 120,
+    "steps": lesson.size(120, quick=2),
     "rollout.prompts": 11,
     "rollout.batch_size": 88,
     "rollout.store_every": 1000,
@@ -49,7 +54,7 @@ TRAINING |= {"optim.lr": 3e-4, "optim.schedule": "linear", "algo.entropy_coef": 
 def train_against(name, opponents):
     keys = NIM | TRAINING | {"league.opponents": opponents, "league.eval": "random"}
     folder = lesson.new_path("nim") / name
-    return train("rlvr", keys | lesson.size({}, quick={"steps": 2}), out=folder, quiet=True)
+    return train("rlvr", keys, out=folder, quiet=True)
 
 
 specialist = train_against("specialist", "takes-one")
@@ -188,6 +193,25 @@ plt.show()
 #
 # This is one seed. Each cell has only 11 games, so the cells with `random` are mostly luck. [The example](../examples/nim/nim.yaml) solves piles of up to 23 stones on three seeds.
 #
+# Rejection sampling gets as many games of self-play, and imitates the winners' moves. The logit bias is chosen against `perfect` itself, which favours it.
+
+
+# %%
+@notes(quiet=True)
+def make_trainer(seed, model="tiny"):
+    keys = {"league.opponents": "3*self,past", "league.eval": "perfect", "model": model}
+    return build(load_config("rlvr", NIM | TRAINING | keys | {"seed": seed}))[0]
+
+
+piles = list(read_rows(PILES, "prompts")) * lesson.size(10, quick=2)  # each on both sides
+rows = Experiment(piles, TRAINING["steps"], seeds=[0]).controls(make_trainer)
+trained = make_trainer(seed=0, model=by_self_play.path)
+rows["RL"] = [trained.rollouts.evaluate(trained.policy, piles)]
+print_figures(rows, "win_rate/first/perfect")
+
+# %% [markdown]
+# As the first player against `perfect`, the best bias wins 3 of the 11 piles, and rejection sampling 2, against 9 for RL. The best move depends on the pile, and a bias favours one move in every pile. Rejection sampling had one round, so it saw only games between beginners. We did not try more rounds.
+#
 # ## A league for werewolf
 #
 # The recipe `werewolf-league` trains one model on both sides. Its pool has earlier copies of itself, `scripted`, `random`, and scripts whose style is drawn anew for each game: loud, silent, or copying the others. `sceptic` is not in the pool, so it can test the result.
@@ -207,7 +231,7 @@ print(table)
 #
 # The choice of the pool matters as much as the method. In the script `silent`, nobody speaks, and the village suspects whoever does. The wolves must meet such a village in training, or they keep talking and lose to it. But a village that often met `silent` did worse against `sceptic` in our runs. Each side therefore has its own pool, and only the wolves meet `silent`.
 #
-# **What this does not show.** This is one run of the league, and we ran neither control for it or for Nim. The league's model starts from the same planted habits as the village. We wrote both `sceptic` and the pool's scripts, and we had seen how two earlier pools did against `sceptic` when we chose this one. It is not a perfect test, as question 3 explains. And our worst case covers only six opponents. The true worst case may be much lower.
+# **What this does not show.** This is one run of the league, and we ran neither control for it. The league's model starts from the same planted habits as the village. We wrote both `sceptic` and the pool's scripts, and we had seen how two earlier pools did against `sceptic` when we chose this one. It is not a perfect test, as question 3 explains. And our worst case covers only six opponents. The true worst case may be much lower.
 # An opponent that was trained against this league would probably find an exploit.
 #
 # `league.opponents` works with [any game that names its sides](../docs/self-play.md), and `agentrl-lab cross-play` prints the table.
