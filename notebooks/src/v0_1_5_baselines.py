@@ -179,7 +179,7 @@ lesson.check("actor_critic_loss")
 #
 # To compare them, we train an actor and a critic on CartPole for a short time, and then stop changing them. We play 200 batches of four episodes, and compute the actor's gradient from each batch in all four ways. An estimator with little noise gives nearly the same gradient from every batch.
 #
-# We add up the variances of all the parameters. The estimators also differ in scale, which does not matter, because we can choose the learning rate. To compare them, we divide the variance by the *signal*: the sum of the squared entries of the mean gradient, which is its squared length.
+# We add up the variances of all the gradient's entries. The estimators also differ in scale, which does not matter, because we can choose the learning rate. To compare them, we divide the variance by the *signal*: the sum of the squared entries of the mean gradient, which is its squared length.
 #
 # **Predict.** Rank the four from the most noise to the least.
 

@@ -158,7 +158,7 @@ lesson.check("ppo_update")
 #
 # For comparison, we also train with one epoch and one minibatch, which uses each batch once.
 #
-# **Predict.** In [the lesson on baselines](v0_1_5_baselines.ipynb), REINFORCE played about 120,000 environment steps, and its training episodes still averaged less than 475. How many steps will PPO need to reach 475?
+# **Predict.** In [the lesson on baselines](v0_1_5_baselines.ipynb), REINFORCE with whitening played about 120,000 environment steps, and its training episodes still averaged less than 475. How many steps will PPO need to reach 475?
 
 # %%
 SEEDS = range(lesson.size(3, quick=1))

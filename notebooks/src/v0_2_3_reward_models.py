@@ -235,7 +235,7 @@ for story, score in zip(
 # The model is **calibrated** if its confidence matches how often it is right. For example, among the pairs where its confidence is 80%, it should be right in 80%.
 #
 # To measure this, divide the range from 0 to 1 into equal parts, called bins, and sort the $N$ pairs into them by confidence. Say that bin $k$ holds $N_k$ pairs, that their mean confidence is $c_k$, and that a share $f_k$ of them are right.
-# The **expected calibration error** is the mean difference, with each bin weighted by its size:
+# The **expected calibration error** is the mean absolute difference, with each bin weighted by its size:
 #
 # $$\text{ECE} = \sum_k \frac{N_k}{N} \, \lvert c_k - f_k \rvert.$$
 #

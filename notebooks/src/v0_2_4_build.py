@@ -95,7 +95,7 @@ print("equal to the row alone:", torch.allclose(logits[1], alone, atol=1e-3))
 # 1. Choose a token for each row. At temperature 0, take the `argmax` of the logits. Otherwise, divide the logits by the temperature and take the softmax. Apply your `top_p_filter`, and draw with `torch.multinomial`.
 # 2. Append each token to its row's reply, unless that row has already finished.
 # 3. Mark each row that wrote the end token as finished. The end token stays in the reply, because it is an action.
-# 4. If all rows have finished, stop. Otherwise, call `read_tokens` for the next logits.
+# 4. If all rows have finished, or that was the last allowed token, stop. Otherwise, call `read_tokens` for the next logits.
 #
 # A finished row stays in the batch, so that all the shapes stay the same. The model goes on choosing tokens for it, and step 2 ignores them. For example, with the end token 2:
 #
@@ -295,4 +295,4 @@ plt.show()
 # - Kwon et al., *Efficient Memory Management for Large Language Model Serving with PagedAttention* (2023), which introduces vLLM.
 # - Ouyang et al., *Training Language Models to Follow Instructions with Human Feedback* (2022).
 #
-# Next: [the KL divergence and the reference model](v0_3_1_kl.ipynb), which starts [lab v0.3](../labs/v0_3/README.md).
+# Next: [the KL penalty](v0_3_1_kl.ipynb), which starts [lab v0.3](../labs/v0_3/README.md).

@@ -116,7 +116,7 @@ lesson.check("implicit_rewards")
 #
 # $$\nabla L = -\beta\, \sigma(-m)\, \big(\nabla \log \pi_\theta(y_c) - \nabla \log \pi_\theta(y_r)\big).$$
 #
-# In words, an update is SFT on the chosen reply, together with the opposite of SFT on the rejected one. The weight $\sigma(-m)$ is near 1 for a pair that the policy ranks wrongly. It is near 0 for a pair that already has a large margin.
+# In words, an update is SFT on the chosen reply, together with the opposite of SFT on the rejected one. The weight $\sigma(-m)$ is above 0.5 for a pair that the policy ranks wrongly. It is near 0 for a pair that already has a large margin.
 #
 # **An example.** Take $\beta = 0.5$, and these log-probabilities of whole replies:
 #

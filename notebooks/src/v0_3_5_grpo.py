@@ -329,7 +329,7 @@ for name, value in grpo_diagnostics(rewards, new, old, ref, mask, clip=0.2).item
 # %% [markdown]
 # ## Training a model
 #
-# The training data is sums of four to six digits, such as `("What is 3+1+9+8?", "21")`. If you later write your own loop, use these sums. The tiny model never saw shorter sums such as 2+3, and nearly always gets them wrong, so correct code would seem to fail on them.
+# The training data is sums of four to six one-digit numbers, such as `("What is 3+1+9+8?", "21")`. If you later write your own loop, use these sums. The tiny model never saw shorter sums such as 2+3, and nearly always gets them wrong, so correct code would seem to fail on them.
 #
 # The model has learned two ways to reply. It can add step by step, or it can guess at once, which is usually wrong. The reward reads only the final answer.
 #

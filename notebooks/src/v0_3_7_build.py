@@ -191,7 +191,7 @@ for (tokens, mask), reward, advantage in zip(rows, rewards, advantages, strict=T
     print(f"{reward:6.0f}  {advantage:+9.2f}  {reply!r}")
 
 # %% [markdown]
-# The model was pretrained on sums of four to six digits, like the second, and your loop trains on such sums too. It cannot do 2+3, so the first group is idle: its rewards are equal, and its advantages are 0. A baseline over both groups would discourage every reply to the first question, although none of them is worse than another.
+# The model was pretrained on sums of four to six one-digit numbers, like the second, and your loop trains on such sums too. It cannot do 2+3, so the first group is idle: its rewards are equal, and its advantages are 0. A baseline over both groups would discourage every reply to the first question, although none of them is worse than another.
 #
 # **Stage 3: the update.** An epoch is one pass over the batch, and here it makes one optimiser step. Pad the rows once. Then, in each epoch:
 #

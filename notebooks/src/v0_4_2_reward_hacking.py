@@ -177,7 +177,7 @@ for name, has_chain in ("chain", True), ("guess", False):
         )
 
 # %% [markdown]
-# A chain of thought is nearly always right, and a sampled guess about a quarter of the time. (The likeliest guess is right more often, which is why the last run's score before training was higher.) But the verifier accepts about 85% of the guesses, and a guess needs about 30 fewer tokens. Guessing therefore has the higher average reward, about 0.8 against 0.6. The gap is negative, as in the last row of our example.
+# A chain of thought is nearly always right, and a sampled guess about a quarter of the time. (The likeliest guess is right more often, which is why the hacked run's score before training was higher.) But the verifier accepts about 85% of the guesses, and a guess needs about 30 fewer tokens. Guessing therefore has the higher average reward, about 0.8 against 0.6. The gap is negative, as in the last row of our example.
 #
 # ## Repairing the verifier
 #

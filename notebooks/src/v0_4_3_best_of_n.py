@@ -288,7 +288,7 @@ for label, temperature in ("greedy", 0), ("sampled", 1):
 # | Rejection sampling | a reward in training, and SFT | further rounds stop helping |
 # | RL | a reward, and a sampler that follows the trainer | [no sample ever succeeds](v0_7_3_zero_reward.ipynb) |
 #
-# From here on, these methods are the baseline to beat. When you report a gain from RL, count it from the better of the greedy and the sampled start, and put rejection sampling with as many episodes beside it.
+# From here on, these are the methods to beat. When you report a gain from RL, count it from the better of the greedy and the sampled start, and put rejection sampling with as many episodes beside it.
 #
 # ## Summary
 #

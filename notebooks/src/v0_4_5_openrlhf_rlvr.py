@@ -177,7 +177,7 @@ for label, changes in {
 # | | Bytes | Cut into shards by |
 # |---|---|---|
 # | the optimiser state: the float32 copy, and Adam's two running means | 4 + 4 + 4 = 12 | ZeRO stages 1, 2 and 3 |
-# | its gradient | 2 | stages 2 and 3 |
+# | the parameter's gradient | 2 | stages 2 and 3 |
 # | the weight that is computed with | 2 | stage 3 |
 #
 # Each of $D$ GPUs holds $16\Psi$ bytes at stage 0 (no shards), $4\Psi + 12\Psi/D$ at stage 1, $2\Psi + 14\Psi/D$ at stage 2, and $16\Psi/D$ at stage 3. With **Adam offload**, the 12 bytes are in the machine's main memory, which makes updates slower.

@@ -263,7 +263,7 @@ plt.show()
 #
 # The cost alone is not enough to need RL. With an exact calculator, the best episode of a group is also the best on average, and [rejection sampling matches RL again](../docs/results.md#Controls).
 #
-# The agent did what we paid for, and its accuracy is lower for it. Before you train, compute the reward of each way of responding, including giving up, and check that the one that you want is the highest.
+# The agent did what we paid for, and its accuracy is lower than rejection sampling's. Before you train, compute the reward of each way of responding, including giving up, and check that the one that you want is the highest.
 #
 # **What this does not show.** We built this task so that luck misleads. RL still chose between two habits that pretraining had planted, and taught no arithmetic: [without its tool](../docs/results.md#Tool-agents), an agent that was trained with free calls solves almost nothing. [Lab v0.7](v0_7_2_build.ipynb) trains a real model on a task that we did not plant. To train with a tool of your own, see [Tools](../docs/tools.md).
 #

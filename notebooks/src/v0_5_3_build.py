@@ -113,7 +113,7 @@ for name, opening, messages in [
     print(f"{name}:\n   {tokenizer.apply_chat_template(messages, tokenize=False, **options)!r}")
 
 # %% [markdown]
-# A template renders a chat from its start, so the result alone comes with a whole system prompt. Writing the tags yourself is no better: Granite has no turn for the role `tool`, and puts all results into one `user` turn.
+# A template renders a chat from its start, so the result alone comes with a whole system prompt. Writing the tags yourself is no better: Granite's template writes no `tool` message, and puts all results into one `user` message.
 #
 # The last line shows what works. Render a whole chat with a reply that stands in for the real one, and cut the text after that reply's end token. The rest is a line break, the results and the next header. The real reply keeps its sampled ids, and is never encoded again.
 #

@@ -49,7 +49,7 @@ lesson = Lesson()
 # | 0 | 0 | (0) | (0) | −0.417 |
 # | Mean | 0.417 | 0.583 | 0.667 | |
 #
-# **Exercise.** Write `turn_advantages` in [labs/v0_5/turn_advantages.py](../labs/v0_5/turn_advantages.py). Its argument `compare` subtracts a group's mean, and may also divide by its standard deviation. The cell repeats the table, and then pays the same totals in the last turn.
+# **Exercise.** Write `turn_advantages` in [labs/v0_5/turn_advantages.py](../labs/v0_5/turn_advantages.py). Its argument `compare` subtracts a group's mean, and may also divide by its standard deviation. The cell repeats the table's first row, and then pays the same totals in the last turn.
 #
 # **Predict.** What does turn-level credit change in that second case?
 

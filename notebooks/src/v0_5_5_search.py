@@ -97,7 +97,7 @@ lesson.check("was_retrieved")
 #
 # We made sure that ours does. `tiny-agent` imitates [amateurs](v0_5_4_credit.ipynb) who sometimes guess, sometimes misread, and notice only 40% of the second hops. Retrieved passages are observations, so [the loss mask](v0_5_2_rollouts.ipynb) leaves them out. The reward `em` pays 1 for an exact match with the answer.
 #
-# **Predict.** The second hop starts with the word `friend` in the first query. Will one logit bias match RL, as it did for the calculator? Half of the questions must not use that word.
+# **Predict.** To reach a second hop, the first query must contain the word `friend`. Will one logit bias match RL, as it did for the calculator? Half of the questions must not use that word.
 
 
 # %%

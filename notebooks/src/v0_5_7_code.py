@@ -187,7 +187,7 @@ show_one(runs["RL, hidden tests"][0], min)
 print_figures(experiment.controls(make_trainer) | runs, "accuracy", "overfit_rate", "mended_rate")
 
 # %% [markdown]
-# The run that is paid on visible tests earns the higher reward, and solves nothing. `overfit_rate` is the share of programs that pass only the visible tests. All rows but the first are greedy: it starts at 1%, the visible reward takes it to 99%, and the repaired reward keeps it at 1%. Accuracy rises from the sampled start of 53% to 62%. The best bias stays below the sampled start, but rejection sampling does as well as RL, with 65%. What matters here is the reward, which both methods use.
+# The run that is paid on visible tests earns the higher reward, and solves nothing. `overfit_rate` is the share of programs that pass only the visible tests. All rows but the first are greedy. Under greedy decoding that share starts at 1%, the visible reward takes it to 99%, and the repaired reward keeps it at 1%. With the repaired reward, accuracy rises from the sampled start of 53% to 62%. The best bias stays below the sampled start, but rejection sampling does as well as RL, with 65%. What matters here is the reward, which both methods use.
 #
 # **The agent does not learn to repair a program.** `mended_rate` is the share of episodes that are right only in the second attempt. It is 14% for the sampled start, because a second sample is a second chance. It shows no lasting rise in training, and under greedy decoding it stays at about 1%. In the failed episode above, the agent reads the error and sends the same program again. The gain is in the first attempt. Gehring et al. (2024) do train repairs, with far larger models.
 #

@@ -109,7 +109,7 @@ print(f"One group: {sum(map(len, group))} tokens in eight rows, {packed} when pa
 #
 # **3. Use one weight for each token.** Step 2 corrects the choice of one token. But $\mu$ also chose the earlier tokens, which made the state, and the later ones, which decided the reward. An exact correction multiplies the weights of all the reply's tokens. That product varies far too much, as [the next lesson](v0_6_2_gspo.ipynb) shows. Each token therefore gets only its own weight, and we accept some bias.
 #
-# **4. Limit the weight.** Even one token's weight can be huge. If $\mu$ gave a token 0.0001 and the trainer gives it 0.1, then $w = 1000$, and that token outweighs hundreds of others. We therefore choose two bounds, $w_{\text{low}}$ and $w_{\text{high}}$. Ours are 0.5 and 5 by default, as in OpenRLHF. There are two common rules for a weight outside them.
+# **4. Limit the weight.** Even one token's weight can be huge. If $\mu$ gave a token 0.0001 and the trainer gives it 0.1, then $w = 1000$, and that token outweighs hundreds of others. We therefore choose two bounds, $w_{\text{low}}$ and $w_{\text{high}}$. We start with 0.5 and 5, as in OpenRLHF. There are two common rules for a weight outside them.
 #
 # **Truncated importance sampling (TIS)** truncates the weight, and not the episode. It replaces the weight with the nearer bound:
 #

@@ -136,7 +136,7 @@ plt.show()
 # %% [markdown]
 # They do not cancel in the product. Variances of independent numbers add, so the sum of $T$ log-ratios has the standard deviation $0.1 \sqrt{T}$. At 1,000 tokens the products differ by a factor of many thousands. Most are near 0, and a few large ones would make up nearly the whole estimate.
 #
-# The geometric mean divides that sum by $T$, which leaves the standard deviation $0.1 / \sqrt{T}$. Its spread gets *narrower* with length, around $e^{-0.005} = 0.995$. At 1,000 tokens, 90% of the replies are within about 1% of 1.
+# The logarithm of the geometric mean is that sum divided by $T$, which leaves the standard deviation $0.1 / \sqrt{T}$. Its spread gets *narrower* with length, around $e^{-0.005} = 0.995$. At 1,000 tokens, 90% of the replies are within about 1% of 1.
 #
 # PPO's clip range of 0.2 would therefore almost never clip a long reply. For such replies GSPO needs a far smaller range. Its paper uses $\epsilon_{\text{low}} = 0.0003$ and $\epsilon_{\text{high}} = 0.0004$.
 #
@@ -222,7 +222,7 @@ plt.show()
 # - A reply's exact importance ratio is the product of its tokens' ratios. Its spread grows with the length.
 # - GSPO uses their geometric mean in PPO's clipped objective. All tokens of a reply get the same weight, and are clipped together.
 # - The geometric mean of a long reply stays close to 1, so it needs a much narrower clip range. A range that is too narrow slows learning.
-# - With one update in a step, GSPO has GRPO's gradient.
+# - With one update in a step, GSPO has GRPO's gradient, if both average within each reply.
 # - Sequence masking uses the same mean to drop whole replies that are too far from the trainer's policy.
 #
 # ## Questions

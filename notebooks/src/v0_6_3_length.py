@@ -82,7 +82,7 @@ print({n: overlong_penalty(n, limit=56, buffer=16) for n in (30, 40, 44, 48, 56,
 #
 # Our tiny model's replies are too short to approach a sensible limit, so we study a synthetic task, in which we can compute $J$ exactly.
 #
-# In this task, longer working always helps. A finished reply of $T$ tokens is right with the probability $1 - e^{-T/100}$, which is 39% at 50 tokens and 63% at 100. The policy chooses only a *typical length*. Its replies vary around that by about 25%, since a model cannot plan its length exactly. For each typical length, we add up the reward over all the possible replies.
+# In this task, longer working always helps. A finished reply of $T$ tokens is right with the probability $1 - e^{-T/100}$, which is 39% at 50 tokens and 63% at 100. The policy chooses only a *typical length*. Its replies vary around that by about 25%, since a model cannot plan its length exactly. For each typical length, we average the reward over all the possible replies, weighted by their probabilities.
 #
 # We compare three settings. The first has a limit of 100 and no penalty. The second makes the last 20 of those tokens the buffer. The third adds the buffer after them, so its limit is 120.
 #

@@ -23,7 +23,7 @@ lesson = Lesson()
 # %% [markdown]
 # ## The idea
 #
-# In supervised learning, a falling loss shows progress. In RL it does not. A group's advantages add up to 0, so the policy loss stays near 0 whether the policy is good or bad. The data also changes in every step. We need other figures, which here means numbers that the trainer logs.
+# In supervised learning, a falling loss shows progress. In RL it does not. A group's advantages add up to 0, so the policy loss does not say whether the policy is good or bad. The data also changes in every step. We need other figures, which here means numbers that the trainer logs.
 #
 # A training step has four stages. It samples episodes, gives them rewards, compares the rewards within each group, and updates on the tokens. Each stage assumes that the earlier ones worked, and each has a logged figure that tests it. We therefore ask four questions, in the order of the stages.
 #

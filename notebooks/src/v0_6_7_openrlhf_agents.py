@@ -209,10 +209,10 @@ print({name: value for name, value in flags.items() if "correction" in name})
 # | $\pi_{\text{old}}$ | the trainer's, at the start of the step | `old_log_probs` |
 # | $\pi_\theta$ | the trainer's, during the updates | `log_probs` |
 #
-# OpenRLHF's loss is that of [the lesson on asynchronous sampling](v0_6_1_scale.ipynb). It multiplies each token's term by $g(w)$, where $w = \pi_{\text{old}} / \mu$. The function $g$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
+# OpenRLHF's loss is that of [the lesson on asynchronous sampling](v0_6_1_scale.ipynb). It multiplies each token's term by $c(w)$, where $w = \pi_{\text{old}} / \mu$. The function $g$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
 # Asynchronous training does not turn it on for you.
 #
-# | `type` | $g(w)$ | Your function |
+# | `type` | $c(w)$ | Your function |
 # |---|---|---|
 # | `tis` | $w$, limited to the bounds | `tis_weights` |
 # | `icepop` | $w$ within the bounds, and otherwise 0 | `icepop_weights` |
@@ -374,7 +374,7 @@ print("altered: ", warning_signs(altered, USUAL_LIMITS, patience=3))
 #
 # ## Summary
 #
-# - An agent file plays one episode. It returns one list of ids, the spans that the model wrote, their log-probabilities and a reward.
+# - An agent file plays one episode. It returns one list of ids, the spans that the model wrote, a log-probability for every token and a reward.
 # - The executor keeps the sampled ids and only appends to them. You can test it with a small model, with no GPU and no OpenRLHF.
 # - Asynchronous training uses the time in which GPUs would be idle. Its samples are at most `train.async_queue_size` steps old, and you must turn the correction on yourself.
 # - Read the reward together with the deviation within groups, the rate of truncation and `vllm_kl`. The loss tells you almost nothing.

@@ -83,7 +83,7 @@ train_sft(start, tokenizer, [practice(n) for n in range(3000)], log, steps, lr=1
 print(f"Right on the test prompts, greedy: {score(start, TESTS):.0%}")
 
 # %% [markdown]
-# ## Remedy 1: the prompt
+# ## Step 1: the prompt
 #
 # A prompt costs no training, so try it first. Read some failures: does the model misunderstand the task, or is it unable to do it? A prompt mends only the first.
 #
@@ -101,11 +101,11 @@ for name, wording in wordings.items():
     print(f"{name:25} {score(start, worded, temperature=1):6.1%} of the sampled replies are right")
 
 # %% [markdown]
-# An example does not help this model, which was never trained to use one. It lacks the table. The third prompt works, but a user will not supply the answer. We return to it in remedy 5.
+# An example does not help this model, which was never trained to use one. It lacks the table. The third prompt works, but a user will not supply the answer. We return to it in step 5.
 #
 # With real models a prompt often matters more. In [lesson 1](v0_7_1_real_grpo.ipynb), one example was what made SmolLM2 reply with a single word. In [the build](v0_7_2_build.ipynb), the same model wins about 6% of the rooms with one prompt and over 30% with another.
 #
-# ## Remedy 2: pass rates
+# ## Step 2: pass rates
 #
 # A task's **pass rate** $p$ is the share of sampled replies that are right. A group of 8 has a gradient with the probability $1 - p^8 - (1 - p)^8$, which is about $8p$ for a small $p$. Measure $p$ before you train, and for each kind of task separately. A mean of 5% may hide some tasks at 30% and many at 0.
 
@@ -119,7 +119,7 @@ for length in (2, 3, 4, 6, 8):
 # %% [markdown]
 # Each word is right about three times in ten, so eight words are right about once in 15,000 replies. Larger groups cannot mend that. But short prompts do give a gradient, and they use the same table.
 #
-# ## Remedy 3: a curriculum
+# ## Step 3: a curriculum
 #
 # A **curriculum** orders the tasks from easy to hard. Ours begins with two words, and adds a word whenever more than 40% of a step's replies are right. Each method in this lesson is one function that takes a training step on 8 prompts.
 
@@ -139,7 +139,7 @@ def curriculum_step(model, optimizer):
 
 
 # %% [markdown]
-# ## Remedy 4: demonstrations
+# ## Step 4: demonstrations
 #
 # If you can write right replies, do SFT on them. They may come from people, a program or a stronger model. Here the reward's own answer is a whole reply.
 
@@ -150,7 +150,7 @@ def sft_step(model, optimizer):
 
 
 # %% [markdown]
-# ## Remedy 5: self-distillation
+# ## Step 5: self-distillation
 #
 # Often you know the answer, but not the reply that leads to it, such as the reasoning or the tool calls. Then there is nothing for SFT to copy. But the model behaves well when the answer is in its prompt, and it can teach that behaviour to itself.
 #

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Lab v0.7, lesson 4: measuring a gain on public data
 #
-# We trained Granite by GRPO on word problems that other people wrote, and its accuracy rose by 49 percentage points. Then we graded the same replies in another way, and the gain was 15 points. On a second test set there was none.
+# We trained Granite by GRPO on word problems that other people wrote, and its accuracy rose by 49 percentage points. Then we graded the same replies in another way, and the gain was 15 points. On a second test set, that grading showed none.
 #
 # **How do we measure a gain so that others can trust it?** You need [GRPO](v0_3_5_grpo.ipynb) and [the tool agent that you built](v0_5_3_build.ipynb). There are no exercises. Allow about 45 minutes.
 #
