@@ -209,7 +209,7 @@ print({name: value for name, value in flags.items() if "correction" in name})
 # | $\pi_{\text{old}}$ | the trainer's, at the start of the step | `old_log_probs` |
 # | $\pi_\theta$ | the trainer's, during the updates | `log_probs` |
 #
-# OpenRLHF's loss is that of [the lesson on asynchronous sampling](v0_6_1_scale.ipynb). It multiplies each token's term by $c(w)$, where $w = \pi_{\text{old}} / \mu$. The function $g$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
+# OpenRLHF's loss is that of [the lesson on asynchronous sampling](v0_6_1_scale.ipynb). It multiplies each token's term by $c(w)$, where $w = \pi_{\text{old}} / \mu$. The function $c$ limits extreme weights, and has no gradient. Its flags start with `algo.advantage.is_correction_`: `enable` turns it on, `threshold` gives the bounds (0.5 and 5 by default), and `type` chooses among three.
 # Asynchronous training does not turn it on for you.
 #
 # | `type` | $c(w)$ | Your function |

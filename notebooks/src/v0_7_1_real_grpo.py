@@ -42,7 +42,7 @@ def show(*functions):
 #
 # [examples/real_grpo.py](../examples/real_grpo.py) imports only torch, transformers and peft, which is Hugging Face's library for LoRA. Copy it into a project of your own. We read it one function at a time, and try each trap where it arises.
 #
-# ![The program loads a model, repeats sampling, grading and an update, and saves the model. Four traps lie on that path.](diagrams/real_grpo.svg)
+# ![The program loads a model, repeats sampling, grading and an update, and saves the model. Four of the six traps lie on that path.](diagrams/real_grpo.svg)
 #
 # A question lists three words, and asks which is an animal, a fruit, or one of four other kinds. The test uses words that training never shows, so the model must use what it knew before. Every chat opens with an instruction and one solved example.
 
@@ -105,7 +105,7 @@ print(f"By default, {(usual > 0).sum()} of {len(usual)} tokens can be sampled.")
 print(f"The policy gives the others a probability of {whole[usual == 0].sum():.0%}.")
 
 # %% [markdown]
-# Those tokens would never be tried, so they would never earn a reward or a penalty. Pass every sampling setting yourself.
+# The tokens that are left out would never be tried, so they would never earn a reward or a penalty. Pass every sampling setting yourself.
 #
 # ### Trap 3: padding on the right
 #

@@ -97,7 +97,7 @@ print(text, "\n\nAfter a right turn:", take_move(room, 1))
 # 1. Collect the present texts that are not in the dict, each once. If there are any, call the policy on them.
 # 2. In each room that is in play, record the text, sample a move, record it, and take it.
 #
-# The dict must be new in each call, because the model changes between calls.
+# The dict must be new in each call of `play_rooms`, because the model changes between calls.
 #
 # **Exercise.** Write `play_rooms`. The cell plays 4 rooms 8 times each, with random moves. Then it plays the test rooms with a policy that never looks: the best fixed list of moves, from [a search on training rooms](../docs/real-agents.md#BabyAI).
 #
@@ -245,7 +245,7 @@ for episode in [episode for episode in tested if not episode[2]][:2]:
     show(episode)
 
 # %% [markdown]
-# Your run's failures may differ. In the saved run, one object blocks the way to the other, and the model keeps walking into it. Such rooms are rare, so the library's recipe plays its failed rooms again. In the second failure the model turns in a circle. A greedy policy with no memory makes the same move from the same text, so it can never leave such a loop.
+# Your run's failures may differ. In the saved run's first failure, one object blocks the way to the other, and the model keeps walking into it. Such rooms are rare, so the library's recipe plays its failed rooms again. In the second failure the model turns in a circle. A greedy policy with no memory makes the same move from the same text, so it can never leave such a loop.
 #
 # ## Summary
 #

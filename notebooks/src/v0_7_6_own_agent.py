@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Lab v0.7, lesson 6: train the agent that you already have
 #
-# We took a short program that calls a model through the `openai` package, and trained that model without changing its loop or its tools. It needs only a small wrapper, `async def run(task, base_url)`. Its accuracy went from about 40% to almost 100%.
+# We took a short program that calls a model through the `openai` package, and trained that model without changing the program's loop or tools. It needs only a small wrapper, `async def run(task, base_url)`. Its accuracy went from about 40% to almost 100%.
 #
 # In [the build](v0_7_2_build.ipynb), your training code ran the loop. Most real agents run their own loop and their own tools. In this lesson the *agent* is such a program, and the model is the policy. The agent sends lists of messages to an **endpoint**: an address at which a model answers requests. If you rewrite it as an environment, you train a copy, and not the program that you will use.
 #
@@ -192,7 +192,7 @@ plt.show()
 print(f"Sequences in an episode: {through_http.summary['eval_after']['contexts']:.2f}")
 
 # %% [markdown]
-# The two curves are the same, so you see only one line. Both runs raise the held-out accuracy from about 40% to almost 100%. The model read the same tokens and drew the same random numbers, so it got the same updates. Only the time differs, because each of the agent's turns is an HTTP request.
+# The two curves are the same, so you see only one line. Both runs raise the held-out accuracy from about 40% to almost 100%. Both runs read the same tokens and drew the same random numbers, so the updates were the same. Only the time differs, because each of the agent's turns is an HTTP request.
 # The last printed figure is the metric `contexts`, the mean number of training sequences in an episode. It is 1, so every episode's calls joined.
 #
 # ## What breaks

@@ -67,3 +67,6 @@ def test_granite_learns_to_answer_in_few_words(folder, public, monkeypatch):
     print(describe(results := granite.wiki_search(folder / "wiki-search")))
     change, margin = gain(results, "SFT and RL", "best prompt", "f1")
     assert change - margin > 0.2
+    chinese = "Chinese, trained in English", "Chinese, untrained"
+    change, margin = gain(results, *chinese, "lenient_accuracy")
+    assert change > margin
