@@ -1,30 +1,17 @@
 """The claims of the lesson on best-of-n, checked by running the lesson itself."""
 
-import runpy
-
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from agentrl_lab import exercise
-from agentrl_lab.course.catalogue import PACKAGE, Course
-from agentrl_lab.course.lesson import QUICK
-from agentrl_lab.course.notebooks import unstarted
+from tests.claims.lessons import run_lesson
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def lesson():
-    """The lesson's variables after a full run. Each result has a figure for each seed."""
-    source = PACKAGE.parent / "notebooks" / "src" / "v0_4_3_best_of_n.py"
-    with unstarted(Course.find(PACKAGE)) as root, pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root)
-        patch.delenv(QUICK, raising=False)
-        patch.setattr(plt, "show", plt.close)
-        variables = runpy.run_path(str(source))
-    exercise.stand_ins.clear()
-    return variables
+    """Each result has a figure for each seed."""
+    return run_lesson("v0_4_3_best_of_n")
 
 
 def test_more_samples_help_unless_the_scorer_is_wrong(lesson):

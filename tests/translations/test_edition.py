@@ -1,10 +1,11 @@
 import nbformat
-import polib
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from agentrl_lab.course.catalogue import PACKAGE, Course
-from translations.__main__ import generate
+
+polib = pytest.importorskip("polib")
+generate = pytest.importorskip("translations.__main__").generate
 
 PROSE = "# Lesson\n\nIt scores 64%. See [the goal](../README.md#The-goal)."
 CHINESE = {
