@@ -229,7 +229,7 @@ show(program.save)
 #
 # [Your build](v0_3_7_build.ipynb) takes any model and tokenizer, and its tests already use templates in the styles of SmolLM2 and Granite. Two things differ here. It sends only the question, so we put our opening into the chat template. It also scores 64 whole rows at once, so we train only the last four layers, which saves most of the memory.
 #
-# The cell is off by default. One step took about half a minute on one core, and 5.6 GB of memory. We have run only that one step, so we promise no score.
+# The cell is off by default. One step took about half a minute on one core, and 5.6 GB of memory. In one run of the reference build, the sampled reward rose from 0.23 to about 0.55. The greedy score went only from 49% to 53%, which is within the noise.
 
 # %%
 RUN_YOURS = False

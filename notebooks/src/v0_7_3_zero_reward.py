@@ -272,7 +272,7 @@ plt.show()
 # %% [markdown]
 # GRPO alone stays at 0 on every seed. The curriculum needs nothing but the reward and easier tasks, and it gets there in about 40 steps, each of 64 sampled replies. Self-distillation needs about 20 steps of 8 replies.
 #
-# **SFT wins here.** It needs about 15 steps, and samples nothing. Try it first whenever your label is the whole reply. [On real function calls](../docs/real-agents.md#Function-calling), the best prompt got 16.5% right, SFT got 58.5%, and RL after it added nothing that we could measure.
+# **SFT wins here.** It needs about 15 steps, and samples nothing. Try it first whenever your label is the whole reply. [On real function calls](../docs/real-agents.md#Function-calling), the best prompt got 16.5% right, SFT got 71%, and RL after it added nothing that we could measure.
 #
 # **What this does not show.** Our answer is the whole reply, so self-distillation has no advantage over SFT. It is meant for replies with reasoning or tool calls that nobody has written down, and we have not tested it on those. Our short prompts also teach exactly what the long ones need. Easy tasks that need another skill would not help.
 #

@@ -46,7 +46,7 @@ def test_smollm_learns_to_walk(folder):
 def test_granite_learns_snips(folder, public, monkeypatch):
     monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("snips").parent))
     print(describe(results := granite.function_calling(folder / "function-calling")))
-    assert accuracy(results, "SFT and RL") > 3 * accuracy(results, "best prompt")
+    assert accuracy(results, "SFT and RL") >= 0.65
     for category in CATEGORIES:
         rungs = (f"BFCL {category}, {stage}" for stage in ("trained", "untrained"))
         assert gain(results, *rungs, "accuracy")[0] > -0.15

@@ -1,11 +1,13 @@
 """The claims of lab v0.7's lessons."""
 
 import json
+import random
 import runpy
 from pathlib import Path
 from statistics import fmean
 
 import pytest
+import torch
 
 from agentrl_lab.course import real_grpo, real_judge, walks
 from agentrl_lab.minimal.grpo import sample_groups
@@ -70,3 +72,14 @@ def test_three_remedies_work_where_grpo_gets_nothing(monkeypatch):
     final = {name: fmean(curve[-1] for curve in seeds) for name, seeds in curves.items()}
     assert final.pop("GRPO alone") < 0.02
     assert min(final.values()) > 0.9
+
+
+@pytest.mark.slow
+def test_the_learners_grpo_build_raises_a_real_models_reward():
+    source = (ROOT / "notebooks/src/v0_7_1_real_grpo.py").read_text(encoding="utf-8")
+    cells, names = source.split("# %%\n"), {}
+    (own,) = [cell for cell in cells if cell.startswith("RUN_YOURS")]
+    random.seed(0)
+    torch.manual_seed(0)
+    exec(cells[1] + own.replace("RUN_YOURS = False", "RUN_YOURS = True"), names)
+    assert fmean(names["curve"][8:]) > names["curve"][0] + 0.2

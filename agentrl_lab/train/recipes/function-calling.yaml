@@ -9,7 +9,7 @@ lora:
   rank: 16
 # Labels follow conventions that a model cannot find by trying, so they are shown first.
 warm_start:
-  steps: 56
+  steps: 96
   data: labels
   batch_size: 16
   lr: 5.0e-4
