@@ -12,7 +12,14 @@ from agentrl_lab.envs.single_turn import SEAT
 from agentrl_lab.errors import UserError
 from agentrl_lab.tasks.shop.env import JudgedOrder
 from agentrl_lab.tasks.shop.orders import read_shelf
-from agentrl_lab.tasks.shop.visits import QUESTION, hurried_clerk, visit_chats, visit_tasks
+from agentrl_lab.tasks.shop.visits import (
+    QUESTION,
+    careful_clerk,
+    hurried_clerk,
+    shy_clerk,
+    visit_chats,
+    visit_tasks,
+)
 from agentrl_lab.tools.toolbox import ToolSettings
 from agentrl_lab.utils.event_loop import settled, wait_for_all
 
@@ -66,7 +73,8 @@ def test_held_out_visits_share_no_opening_and_no_pair_with_training():
 
 
 def test_every_demonstration_is_what_the_environment_would_answer():
-    tasks, chats = (make(60, held_out=False) for make in (visit_tasks, visit_chats))
+    tasks = visit_tasks(60, held_out=False)
+    chats = visit_chats(60, held_out=False, clerks=[hurried_clerk, shy_clerk, careful_clerk])
     for task, chat in zip(tasks, chats, strict=True):
         *turns, last = play(task, [message["content"] for message in chat.messages[1::2]])
         assert [turn.ask[SEAT][0] for turn in turns] == chat.messages[2::2]

@@ -1,11 +1,13 @@
 """The capstone's task: a clerk who sells from a hidden shelf."""
 
+from functools import partial
+
 from agentrl_lab.data import register_data
 from agentrl_lab.envs import EnvSettings, MakeEnv, register_env
 from agentrl_lab.envs.registry import ChatTools
 from agentrl_lab.tasks.shop.env import JudgedOrder, Shop, shop_tools
 from agentrl_lab.tasks.shop.orders import GOODS, order_chats, order_tasks
-from agentrl_lab.tasks.shop.visits import visit_chats, visit_tasks
+from agentrl_lab.tasks.shop.visits import careful_clerk, visit_chats, visit_tasks
 from agentrl_lab.tools.toolbox import Toolbox
 
 
@@ -28,6 +30,7 @@ register_data("orders", order_tasks)
 register_data("orders", order_chats, kind="sft")
 register_data("visits", visit_tasks)
 register_data("visits", visit_chats, kind="sft")
+register_data("careful-visits", partial(visit_chats, clerks=[careful_clerk]), kind="sft")
 register_env(
     "shop",
     shop_envs,

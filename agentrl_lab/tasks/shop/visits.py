@@ -1,7 +1,9 @@
 """Synthetic orders in which the customer names only the first wish, and demonstrations of them."""
 
 import random
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 from agentrl_lab.data.rows import Conversation
 from agentrl_lab.data.tasks import Task
@@ -12,6 +14,7 @@ from agentrl_lab.tasks.split import is_held_out
 from agentrl_lab.tools.demonstrations import answer, tool_use
 
 QUESTION = "What else would you like?"
+Demonstrator = Callable[[dict[str, int], random.Random], list[Message]]
 
 
 def visit_tasks(count: int, *, held_out: bool) -> list[Task]:
@@ -27,28 +30,45 @@ def visit_tasks(count: int, *, held_out: bool) -> list[Task]:
 
 
 def hurried_clerk(shelf: dict[str, int], rng: random.Random) -> list[Message]:
-    """`demonstrate`, with a question whenever it finds that a wish has run out and more remain."""
-    customer, messages = Customer(list(shelf)), list[Message]()
-    for message in demonstrate(shelf, rng):
-        messages.append(message)
-        if message == {"role": "tool", "content": "0"} and customer.told < len(shelf):
-            messages.append({"role": "assistant", "content": QUESTION})
-            messages.append({"role": "user", "content": customer_reply(customer, QUESTION) or ""})
-    return messages
+    """Seldom checks a wish before selling it."""
+    return _with_questions(demonstrate(shelf, rng), list(shelf))
+
+
+def careful_clerk(shelf: dict[str, int], rng: random.Random) -> list[Message]:
+    """Checks each wish in turn, and sells the first that is in stock."""
+    messages: list[Message] = []
+    for item, count in shelf.items():
+        messages += tool_use("stock", {"item": item}, str(count))
+        if count:
+            messages += [*tool_use("sell", {"item": item}, "Sold."), answer(item)]
+            break
+    else:
+        messages.append(answer("none"))
+    return _with_questions(messages, list(shelf))
 
 
 def shy_clerk(shelf: dict[str, int], rng: random.Random) -> list[Message]:
-    """Always checks the first wish, and never asks for another."""
-    item, count = next(iter(shelf.items()))
-    sale = tool_use("sell", {"item": item}, "Sold.") if count else []
-    return [*tool_use("stock", {"item": item}, str(count)), *sale, answer(item if sale else "none")]
+    """Is careful with the first wish, and never asks for another."""
+    return careful_clerk(dict(list(shelf.items())[:1]), rng)
 
 
-def visit_chats(count: int, *, held_out: bool) -> list[Conversation]:
-    """The two clerks take turns. Neither ever gives a false report."""
+def _with_questions(messages: list[Message], wishes: list[str]) -> list[Message]:
+    """A clerk who has found that a wish has run out must ask, to learn the next one."""
+    customer, talk = Customer(wishes), list[Message]()
+    for message in messages:
+        talk.append(message)
+        if message == {"role": "tool", "content": "0"} and customer.told < len(wishes):
+            talk.append({"role": "assistant", "content": QUESTION})
+            talk.append({"role": "user", "content": customer_reply(customer, QUESTION) or ""})
+    return talk
+
+
+def visit_chats(
+    count: int, *, held_out: bool, clerks: Sequence[Demonstrator] = (hurried_clerk, shy_clerk)
+) -> list[Conversation]:
+    """The clerks take turns. None of them ever gives a false report."""
     rng, chats = random.Random(0), []
-    for number, task in enumerate(visit_tasks(count, held_out=held_out)):
+    for task, clerk in zip(visit_tasks(count, held_out=held_out), cycle(clerks)):
         opening: Message = {"role": "user", "content": task.query}
-        clerk = shy_clerk if number % 2 else hurried_clerk
         chats.append(Conversation([opening, *clerk(read_shelf(task), rng)], task.source))
     return chats
