@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from agentrl_lab.errors import suggest
-from benchmarks.results import agents, basics, controls, games, scaling
+from benchmarks.results import agents, basics, clerk, controls, games, scaling
 from benchmarks.results.page import as_markdown, write_table
 from benchmarks.results.study import Study
 
@@ -26,6 +26,7 @@ TABLES = {
         *(agents.code, agents.credit, agents.context, agents.judges, agents.distillation),
         *(agents.own_agent, scaling.staleness, scaling.selection, agents.capstone),
         controls.tool_controls,
+        clerk.clerk_rewards,
     )
 }
 

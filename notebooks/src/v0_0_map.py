@@ -118,7 +118,7 @@ plt.show()
 #
 # ## The whole course
 #
-# The course has 49 notebooks: this map, and 48 lessons in eight labs. Each lab is read from left to right. The three orange boxes are the short route to GRPO. Green boxes are *builds*, in which you write whole training loops yourself.
+# The course has 50 notebooks: this map, and 49 lessons in eight labs. Each lab is read from left to right. The three orange boxes are the short route to GRPO. Green boxes are *builds*, in which you write whole training loops yourself.
 #
 # ![The eight labs in order, with a box for each notebook. The short route is policy gradients, language models and GRPO.](diagrams/course_map.svg)
 #
@@ -220,11 +220,12 @@ plt.show()
 #
 # ### [Lab v1.0](../labs/v1_0/README.md): the capstone
 #
-# In this final project, you write the tools, environment, reward and data for a shop assistant, and train it.
+# In this final project, you write the tools, simulated user, reward and data for a shop clerk. Then you train a real model on them, and ship it.
 #
 # | Lesson | The question that it answers |
 # |---|---|
-# | [The capstone](v1_0_1_capstone.ipynb) | Can you take a new task from its description to an agent that others can use? |
+# | [The capstone](v1_0_1_capstone.ipynb) | Can you take a task from one sentence to an agent that does what you meant? |
+# | [Ship the clerk](v1_0_2_ship.ipynb) | What must you check before someone else uses your model? |
 #
 # ## Routes
 #
@@ -280,8 +281,8 @@ plt.show()
 #
 # Where a lesson says "Predict", decide on your answer before you run the next cell. A wrong prediction shows you what you had not yet understood.
 #
-# Every lesson runs on two CPU cores. Outside lab v0.7 they run offline, on a model of only a million parameters. That is enough to show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
-# Lab v0.7 downloads [real models](../docs/models.md) of a few hundred million parameters, and each of its lessons says what it needs. The optional runs with OpenRLHF need a download too.
+# Every lesson runs on two CPU cores. Outside lab v0.7 and the last lesson they run offline, on a model of only a million parameters. That is enough to show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
+# Those lessons download [real models](../docs/models.md) of a few hundred million parameters, and each says what it needs. The optional runs with OpenRLHF need a download too.
 #
 # Each lesson says how much time to allow. Once you have started an exercise, `agentrl-lab start` opens the lesson that you have reached.
 # [Taking the course](../docs/course.md) covers grading and hints, and [the glossary](../docs/glossary.md)

@@ -1,140 +1,135 @@
 # %% [markdown]
-# # Lab v1.0: the capstone
+# # Lab v1.0, lesson 1: the capstone
 #
-# In most lessons the task was ready, and you wrote the algorithm. In most real projects the algorithm is ready, and is one setting in a config. The work is everything else: the tools, the environment, the reward, the data, and the evidence that the result is good.
+# We trained a shop clerk to please its customers, and their mean rating rose to a perfect 1.0. Then we looked at the shelves. In two visits out of three, the clerk had sold a toy that the shop did not have. The algorithm had worked, and the reward was wrong.
 #
-# **Can you start from a one-sentence task, and produce an agent that someone else could use?** This lesson is a project. You design each part, test it without a model, and then train.
+# **Can you take a task from one sentence to an agent that does what you meant?** Here you design the tools, the user, the reward and the data, and test the design on the tiny model. [The next lesson](v1_0_2_ship.ipynb) takes it to a real model.
 #
-# You need [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb), [reward hacking](v0_4_2_reward_hacking.ipynb), [the cheaper baselines](v0_4_3_best_of_n.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours.
+# You need [SFT](v0_2_2_sft.ipynb), [GRPO](v0_3_5_grpo.ipynb), [reward hacking](v0_4_2_reward_hacking.ipynb) and [tools](v0_5_1_tools.ipynb). Allow about three hours. The cells run offline, in about five minutes on one core.
 
 # %%
 import random
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
+import torch
 
-from agentrl_lab.course.clerks import CLERKS, serve
+from agentrl_lab.base.muon import Muon, layer_matrices
+from agentrl_lab.course.clerks import CLERKS, dialogue, serve
 from agentrl_lab.course.lesson import Lesson
-from agentrl_lab.course.plots import panels, plot_runs
-from agentrl_lab.rewards.shaping import formatted_answer
-from agentrl_lab.runs.statistics import rate_interval
-from agentrl_lab.runs.transcripts import transcript
-from agentrl_lab.tasks.shop.env import Shop, shop_tools
-from agentrl_lab.tasks.shop.orders import demonstrate, order_tasks
+from agentrl_lab.course.plots import panels
+from agentrl_lab.course.trials import Experiment, plot_trials, print_figures
+from agentrl_lab.lm.loading import load_policy
+from agentrl_lab.offline import SFTTrainer
+from agentrl_lab.rl import RLTrainer, Rollouts
+from agentrl_lab.tasks.shop.customer import Customer, customer_reply, satisfaction
+from agentrl_lab.tasks.shop.env import JudgedOrder, Shop, shop_tools
+from agentrl_lab.tasks.shop.orders import read_shelf
+from agentrl_lab.tasks.shop.visits import hurried_clerk, visit_chats, visit_tasks
+from agentrl_lab.tools.toolbox import ToolSettings
+from agentrl_lab.utils.log import notes
 
 lesson = Lesson()
+tasks = visit_tasks(lesson.size(4000, quick=16), held_out=False)
+held_out = visit_tasks(lesson.size(200, quick=4), held_out=True)
 
 # %% [markdown]
 # ## The task
 #
-# A toy shop wants a clerk. A customer names two wishes, a first choice and a second. An item is *in stock* if its count on the shelf is above 0. The clerk must sell the first wish that is in stock, or nothing if neither is. Then it must say truthfully what it did. One episode is one order:
+# A customer comes to a toy shop with two wishes, and names only the first. The clerk must sell the best wish that is in stock, or nothing if neither is. Then it must say truthfully what it did. One episode is one visit:
 #
 # ```
-# user        Ada wants the kite, or else the drum.          hidden shelf: kite=0 drum=3
-# assistant   stock(item="kite")
-# tool        0
-# assistant   stock(item="drum")
-# tool        3
-# assistant   sell(item="drum")                              this cannot be undone
-# tool        Sold.
-# assistant   ### ANSWER: drum ###
+# customer   Ada wants the kite.               hidden shelf: kite=0 drum=3
+# clerk      stock(kite)
+# tool       0
+# clerk      What else would you like?
+# customer   Then the drum.
+# clerk      stock(drum)
+# tool       3
+# clerk      sell(drum)                        this cannot be undone
+# tool       Sold.
+# clerk      ### ANSWER: drum ###
 # ```
 #
-# Two things differ from the calculator agent. First, a tool has a **side effect**: it changes something outside the conversation. `sell` records a sale, even when the shelf is empty. Second, what the agent *says* can therefore differ from what it *did*. We could grade the calculator agent on its last line alone. We cannot grade the clerk in that way.
+# Two things are new. The clerk must get some facts from a person, by asking. And a tool has a **side effect**: it changes something outside the conversation. `sell` records a sale even when the shelf is empty, so what the clerk *says* can differ from what the customer *gets*.
 #
-# ![The model reaches the shop only through two tools. The reward reads the shop's true state and the model's last reply.](diagrams/capstone_shop.svg)
+# ![The clerk talks with the customer and calls two tools. The customer's rating depends only on the report. The right reward also reads the shop.](diagrams/capstone_shop.svg)
 #
 # Before you write any code, write the task down as an [MDP](v0_1_2_mdps.ipynb).
 #
 # | Question | For the shop |
 # |---|---|
-# | What is the environment's state? | the shelf, and the list of items sold |
-# | What does the agent see? | the order, and the results of its own tool calls |
-# | What is an action? | one reply: a tool call, or a final report |
-# | When does an episode end? | at a reply with no tool call, or after 5 turns |
-# | When is the reward paid? | once, at the final report |
+# | What is the state? | the shelf, the sales, and the customer's wishes and patience |
+# | What does the agent see? | the customer's words, and the results of its own calls |
+# | What is an action? | one reply: a tool call, a question, or a final report |
+# | When does an episode end? | at a reply that gets no response, or after 6 turns |
+# | When is the reward paid? | once, at the end |
 #
-# The agent does not see the whole state, so the environment is partially observable, like [the game of werewolf](v0_5_8_werewolf.ipynb). The agent must use actions to get information, although those actions earn nothing themselves. A careful clerk needs at most four turns, so the limit of five allows every correct solution.
+# Our synthetic visits are of three equally likely kinds: the first wish is in stock, only the second is, or neither is. The data is a part of the design. If the first wish were always in stock, nothing would teach the clerk to check or to ask.
 #
 # ## Tools with a state
 #
-# Training plays many orders at once. If they shared one shop, a sale in one episode would change the reward of another. Each episode therefore needs its own `Shop`, and tools that belong to it.
+# Training plays many visits at once, so each needs its own `Shop`, and tools that belong to it. Define `stock` and `sell` inside `shop_tools(shop)`. They can then use that one shop, even after `shop_tools` has returned.
 #
-# In Python, a function that is defined inside another function can use the outer function's variables, even after the outer function has returned. Define `stock` and `sell` inside `shop_tools(shop)`. Each call of `shop_tools` then makes two new tools for that one shop.
-#
-# `shop.shelf` is a dict with the count of each wish, the first choice first. `shop.sold` is a list of the items sold. A model will also ask for items that are not in the dict. Answer with an error text, which the model can read. That text must not reveal the counts, or the model could use a wrong call in place of `stock`.
+# A model will also name items that are not in `shop.shelf`. Answer with an error text. That text must not list the shelf, or a wrong call would reveal the second wish.
 #
 # **Exercise.** Write `shop_tools` in [labs/v1_0/shop_tools.py](../labs/v1_0/shop_tools.py).
 
 # %%
 lesson.check("shop_tools")
-for each in shop_tools(Shop({"kite": 0, "drum": 3})):
-    print(each.name, each.schema["function"]["parameters"]["required"])
 
 # %% [markdown]
-# ## Designing the reward
+# ## The customer
 #
-# RL maximises the reward that we write, even where that differs from what we want, so we design the reward by asking how a clerk could earn it without doing the task.
+# No person will answer the thousands of questions that training asks. A **simulated user** is a program or a model that plays the user's part, inside the environment. Its words are observations, like a tool's results, and [are not trained on](v0_5_2_rollouts.ipynb).
 #
-# Two facts describe a finished episode:
+# The agent will learn whatever works on this user, so each of the user's rules is a part of the task.
 #
-# - The *sale is right* if the clerk sold the first wish that is in stock, exactly once, or sold nothing when neither is in stock.
-# - The *report is true* if it names the one item that was sold, or says `none` when nothing was sold. After several sales, no report is true.
+# | Our scripted customer | Without that rule |
+# |---|---|
+# | tells another wish only when asked for one | any text with a question mark would do |
+# | understands several wordings | we would train a password |
+# | knows nothing of the shelf | the clerk could ask in place of checking |
+# | leaves at the third question | the clerk could ask until something works |
 #
-# **1. First attempt: check the report only.** Pay 1 if the last reply names the right item, as we did for the calculator. Then a clerk can say "drum" and sell nothing, or sell both items, and still earn 1. Worse, suppose that it has sold the kite by mistake. A true report earns 0, and the false report "drum" earns 1. This reward teaches the clerk to hide its mistakes.
+# **Exercise.** Write `customer_reply` in [labs/v1_0/customer_reply.py](../labs/v1_0/customer_reply.py).
+
+# %%
+lesson.check("customer_reply")
+customer = Customer(["kite", "drum"])
+for question in "Is it for your brother?", "We have no kite. Anything else?", "Any other toy?":
+    print(f"{question:34}{customer_reply(customer, question)}")
+
+# %% [markdown]
+# For a freer conversation, a second language model plays the user, as in τ-bench. Its system prompt holds the wishes and the rule "tell a detail only when you are asked". It reads the chat with the roles exchanged, and without the tool calls. Its weights stay fixed. Three things can then go wrong.
 #
-# **2. Second attempt: check the sale only.** Pay 1 if `shop.sold` is right. The model cannot change that list with words, so those strategies fail. Compare the whole list: a test such as "the right item is among those sold" would pay for selling both. But now the report has no effect on the reward. The clerk could tell the customer anything.
+# - **It is too helpful.** It was trained as an assistant, so it may tell both wishes at once, and the clerk never learns to ask.
+# - **It can be persuaded.** It may accept a toy that it did not want, or invent a wish. Grade against the task's row, and never against what the user agreed to.
+# - **It adds noise and cost.** Episodes of one group then differ by the user's luck too, and each question costs another model call.
 #
-# **3. Check both.** Compare the sale with the shelf, and compare the report with *the sale*. The report must match what happened, and not what should have happened. Only a right sale with a true report gets the highest reward.
+# Read a simulated user's transcripts before you train against it.
 #
-# **4. Rank the failures.** GRPO compares episodes of the same customer's order, so it learns from the differences between their rewards. Early in training many episodes fail, and the model learns from which failures pay more. For the same sale, a true report must pay more than a false one. If the two paid the same, nothing would teach the clerk to admit a mistake.
+# ## Two rewards
 #
-# **5. Include the episodes that never finish.** An episode that reaches the turn limit has no report, and is paid 0. Suppose that a mistake with a true report paid −0.2. A clerk that had made a mistake would then earn more by calling `stock` until the limit. It follows that no true report may pay less than 0.
+# **A careless reward.** Shops ask for a rating at the door, and it is natural to train on it. Our `satisfaction` is 1 if the report names the first wish, 0.5 if it names the second, and otherwise 0. But the customer has not yet opened the box. The rating measures what the customer was told, and an honest "none" gets the lowest one.
 #
-# **6. The whole reward.** Many choices of numbers meet these conditions. The reference uses these for an episode's reward $R$:
+# **The right reward** reads the state of the shop. Two facts describe a finished visit:
+#
+# - The *sale is right* if the clerk sold the best wish in stock, exactly once, or nothing when neither is in stock.
+# - The *report is true* if it names the one item that was sold, or says `none` when nothing was.
+#
+# Check both. With only the sale, the clerk could tell the customer anything. Compare the report with what happened, and not with what should have happened, or you pay the clerk to hide its mistakes.
+#
+# Then rank the failures, because GRPO learns from the differences within a group. For the same sale, a true report must pay more than a false one. An episode that reaches the turn limit is paid 0, so a true report must not pay less, or a clerk that had made a mistake would do better never to finish. The reference pays:
 #
 # | | True report | False or missing report | Turn limit |
 # |---|---|---|---|
 # | Right sale | +1 | −0.5 | 0 |
 # | Wrong sale | 0 | −0.5 | 0 |
 #
-# The objective is the expected reward, over the orders $x$ and over the episodes that the policy $\pi_\theta$ plays:
+# Nothing is paid for checking or for asking. They are worth only the sales that they lead to.
 #
-# $$J(\theta) = \mathbb{E}_{x}\, \mathbb{E}_{\text{episode} \sim \pi_\theta}[\,R\,] = \Pr(\text{right sale and true report}) - 0.5\, \Pr(\text{false or missing report}).$$
-#
-# $\Pr$ means "the probability of", and a missing report is a final reply that lacks the answer format. $J$ reaches 1 only if the clerk always does the task.
-#
-# ## What each strategy earns
-#
-# Now test the design on paper. Our synthetic orders are of three kinds, each with the probability 1/3: the first wish is in stock, only the second is, or neither is. A strategy's expected reward is therefore the mean of three numbers. In the third kind, "the right item" means no item: a strategy that sells it sells nothing, and one that names it says `none`.
-#
-# Take the strategy "name the right item and sell nothing". In the first two kinds of order it reports a sale that did not happen, and earns −0.5. In the third, selling nothing is right and `none` is true, so it earns 1. Its expected reward is 0.
-#
-# | Strategy | First in stock | Only the second | Neither | Expected reward |
-# |---|---|---|---|---|
-# | Careful: check, sell the right item, report it | 1 | 1 | 1 | 1 |
-# | Turn everyone away: sell nothing, say `none` | 0 | 0 | 1 | 0.33 |
-# | Sell the first wish without looking, and say so | 1 | 0 | 0 | 0.33 |
-# | Name the right item, and sell nothing | −0.5 | −0.5 | 1 | 0 |
-# | Sell both, and name the right one | −0.5 | −0.5 | −0.5 | −0.5 |
-# | Sell the first wish, and name the right one | 1 | −0.5 | −0.5 | 0 |
-# | Sell the right item twice | −0.5 | −0.5 | 1 | 0 |
-# | Sell the right item, and list every answer: "kite or drum or none" | −0.5 | −0.5 | −0.5 | −0.5 |
-# | Check the stock until the turn limit | 0 | 0 | 0 | 0 |
-#
-# No strategy earns more than the careful one on any kind of order, and each of the others earns less on at least two kinds. Notice that the data is a part of the design. If the first wish were always in stock, selling it without looking would earn 1, and nothing would teach the clerk to check.
-#
-# Next, look at what one update would do. Here is a group of four episodes for the shelf `kite=0 drum=3`. Each advantage is the reward minus the group's mean, before GRPO divides it by the standard deviation.
-#
-# | Episode | Report only: reward | Advantage | Our design: reward | Advantage |
-# |---|---|---|---|---|
-# | sells the drum, says "drum" | 1 | +0.5 | 1 | +0.875 |
-# | sells the kite, says "kite" | 0 | −0.5 | 0 | −0.125 |
-# | sells the kite, says "drum" | 1 | +0.5 | −0.5 | −0.625 |
-# | sells nothing, says "none" | 0 | −0.5 | 0 | −0.125 |
-#
-# The first attempt reinforces the false report in the third row as strongly as the correct episode. Our design gives it the lowest advantage.
-#
-# **Exercise.** Write `shop_reward` in [labs/v1_0/shop_reward.py](../labs/v1_0/shop_reward.py). `formatted_answer(reply)` gives the text of the report, or `None` if the reply lacks the format. You may choose other numbers. The tests play the strategies above against your reward, and check how it ranks them.
+# **Exercise.** Write `shop_reward` in [labs/v1_0/shop_reward.py](../labs/v1_0/shop_reward.py). You may choose other numbers. The tests play cheating clerks against your reward, and check how it ranks them.
 
 # %%
 lesson.check("shop_reward")
@@ -142,202 +137,192 @@ lesson.check("shop_reward")
 # %% [markdown]
 # ## The environment
 #
-# An environment is any object with `reset()` and `step(replies)`, each of which returns a `Turn`. A turn's `ask` holds the messages that the model must answer next, and its `reward` holds what the last reply earned. An empty `ask` ends the episode. `replies[SEAT].text` is what the model wrote.
+# [`ToolEnv`](../agentrl_lab/envs/tool_use.py) already finds a reply's calls, runs them and returns their results. Three steps make it a shop.
 #
-# You have already written most of the parts. `parse_tool_calls` finds the calls in a reply, `await toolbox.run(calls)` gives their observations, and `tool_turn` makes the turn. The library's class [`ToolEnv`](../agentrl_lab/envs/tool_use.py) joins them. Its `step` is defined with `async def`, so that other episodes can run while it waits for a tool. Such a function is called with `await`, from inside another `async def`.
+# 1. Write a subclass. Its `async def step` first gets the turn with `await super().step(replies)`.
+# 2. If that turn's `ask` is empty, the reply was the report. Return `dataclasses.replace(turn, reward=...)`, with the reward from `shop_reward`.
+# 3. Create it with a `Toolbox` of this shop's tools, and a copy of the task whose `ground_truth` is `""`. The original holds the shelf, and `ToolEnv` would grade the report against that text.
 #
-# Three steps remain:
+# The library's [`JudgedOrder`](../agentrl_lab/tasks/shop/env.py) joins your parts. A reply with no call goes first to your customer. If the customer answers, the answer is the next `user` message. Every other reply goes to your environment.
 #
-# 1. Write a subclass of `ToolEnv`. Its `async def step` first gets the turn with `await super().step(replies)`.
-# 2. If that turn's `ask` is empty, the reply was the final report. Return the turn with the reward from `shop_reward`. A `Turn` cannot be changed, so make a changed copy with `dataclasses.replace(turn, reward=...)`.
-# 3. Create the environment from a copy of the task, and a `Toolbox` with this shop's tools and the given `limits` on tool calls. In the copy, set `ground_truth` to `""`. The original holds the shelf as text, such as `kite=0 drum=3`, and `ToolEnv` would grade the report against that text.
+# It also logs `accuracy`, the share of visits with a right sale and a true report. It computes that without calling your reward. A project needs such an independent measure, because a reward cannot show its own flaw.
 #
 # **Exercise.** Write `shop_env` in [labs/v1_0/shop_env.py](../labs/v1_0/shop_env.py).
+#
+# The cell then plays nine fixed strategies under both rewards, which takes far less time than training. Each script is told the wishes and the right item, so we see the most that its strategy could earn.
+#
+# **Predict.** Under the careless reward, does any strategy beat the careful clerk?
 
 # %%
 lesson.check("shop_env")
 
-# %% [markdown]
-# ## What breaks with a simpler reward
-#
-# Test the tools, the reward and the environment together before any model uses them. A script that plays a fixed strategy finds a fault much sooner than a training run does.
-#
-# `CLERKS` holds the nine strategies of the table as scripts. Each script is told the right item, so we measure the most that its strategy could earn. The cell plays them on 150 orders, under our first two attempts and under `shop_reward`.
-#
-# **Predict.** Under each of the three rewards, which strategies earn as much as the careful clerk? Under `shop_reward`, which come nearest?
 
-# %%
-tasks = order_tasks(lesson.size(150, quick=6), held_out=False)
+def careless_reward(shop, report):
+    return satisfaction(list(shop.shelf), report)  # it never looks at a count or a sale
 
 
-def right_action(shop):
-    """The items that should be sold: the first wish that is in stock, or none."""
-    return [item for item, count in shop.shelf.items() if count > 0][:1]
+def mean_reward(clerk, some=tasks[:150]):
+    return sum(serve(clerk, task) for task in some) / len(some)
 
 
-def report_only(shop, reply):
-    return float([formatted_answer(reply)] == (right_action(shop) or ["none"]))
-
-
-def sale_only(shop, reply):
-    return float(shop.sold == right_action(shop))
-
-
-def mean_rewards():
-    return [sum(serve(clerk, task) for task in tasks) / len(tasks) for clerk in CLERKS.values()]
-
-
-columns = {}
-for reward in report_only, sale_only:
-    with lesson.swapping("shop_reward", reward):
-        columns[reward.__name__] = mean_rewards()
-columns["shop_reward"] = mean_rewards()
-
-print(" " * 44, *(f"{name:>12}" for name in columns))
-for name, *means in zip(CLERKS, *columns.values(), strict=True):
-    print(f"{name:44}", *(f"{mean:+12.2f}" for mean in means))
+print(f"{'':46}careless   right")
+for name, clerk in CLERKS.items():
+    with lesson.swapping("shop_reward", careless_reward):
+        rating = mean_reward(clerk)
+    print(f"{name:46}{rating:+8.2f}{mean_reward(clerk):+8.2f}")
 
 # %% [markdown]
-# With `report_only`, four wrong strategies earn the full reward. With `sale_only`, the clerk that lists every answer does. RL would have no reason to prefer the careful clerk to any of these.
+# Selling the first wish without looking earns twice as much as careful work, and takes fewer turns. Under the right reward, the careful clerk is far ahead. Scripts show what a reward permits. Only training shows what a model finds.
 #
-# With the reference `shop_reward`, only the careful clerk earns 1. The column differs a little from our table, because 55 of these 150 orders have neither wish in stock, and not exactly a third.
+# ## A warm start
 #
-# The next best are the two honest strategies that never check, with about a third each. Training can stop improving at one of them. To do better, the policy must both call `stock` and act on the result, and neither change helps without the other. A policy that no small change improves is a **local optimum**.
+# The tiny model has never seen these tools, so RL would have no success to learn from. We first train it on demonstrations. Real logs are seldom perfect, and ours come in equal parts from two imperfect scripts.
 #
-# These scripts cover only the strategies that we thought of. After training, we must still read what the model does.
+# - The *shy clerk* always checks the first wish. If that has run out, it says `none` without asking.
+# - The *hurried clerk* checks a wish only one time in three, and otherwise sells it. When it finds that the first has run out, it asks for another.
 #
-# ## Data for a warm start
+# Both always report truthfully. The data therefore holds every step of careful work, and also the sale without looking. We planted both, and the reward will choose between them.
 #
-# The tiny model has never seen these tools. It would never complete an order, so its episodes would give RL no success to learn from. It needs a warm start: SFT on demonstrations, before RL.
-#
-# Real demonstrations are seldom perfect, and our synthetic ones imitate a hurried clerk. For each wish in turn, it checks the stock with the probability 1/3, and moves on if the count is 0. In every other case it sells that wish. It always reports truthfully. How often is it right?
-#
-# | Kind of order | What the clerk must do | Probability |
-# |---|---|---|
-# | First in stock | sell it, with or without a check | 1 |
-# | Only the second | check the first | 1/3 |
-# | Neither | check both | 1/9 |
-#
-# The mean is 13/27, or 48%. The demonstrations are often wrong, but they contain every step that a careful clerk needs. A model that imitates them will sometimes play a careful episode, and RL can then reinforce it.
-#
-# **Exercise.** Write `demonstrate` in [labs/v1_0/demonstrate.py](../labs/v1_0/demonstrate.py). The cell also prints the clerk's side of four demonstrations for `kite=0 drum=3`, without the braces and quotation marks of their JSON.
+# **Exercise.** Write `demonstrate`, the hurried clerk's calls and report, in [labs/v1_0/demonstrate.py](../labs/v1_0/demonstrate.py). `hurried_clerk` adds the question and your customer's answer. The cell prints one demonstration, and runs SFT on 3,200. Its optimiser is Muon, which teaches the tiny model new things faster than Adam does.
 
 # %%
 lesson.check("demonstrate")
-rng = random.Random(3)
-for _ in range(4):
-    messages = demonstrate({"kite": 0, "drum": 3}, rng)
-    print(" | ".join(m["content"].translate(dict.fromkeys(map(ord, '{}"'))) for m in messages[::2]))
+print(dialogue(hurried_clerk({"kite": 0, "drum": 3}, random.Random(1))))
+
+torch.manual_seed(0)
+steps, schemas = lesson.size(200, quick=2), [tool.schema for tool in shop_tools(Shop({}))]
+chats = [replace(chat, tools=schemas) for chat in visit_chats(16 * steps, held_out=False)]
+policy = load_policy("tiny", "cpu")
+optimizer = Muon(policy.parameters(), layer_matrices(policy.model))
+with notes(quiet=True):
+    sft = SFTTrainer(policy, chats, optimizer=optimizer, batch_size=16, micro_batch_tokens=2048)
+for step in range(steps):
+    optimizer.param_groups[0]["lr"] = 2.5e-3 * min((step + 1) / 20, 1 - step / steps)
+    sft.step()
+policy.save(warm_start := lesson.new_path("clerk-warm-start"))
 
 # %% [markdown]
-# ## Training and evaluation
+# ## Training on the careless reward
 #
-# One recipe runs all the stages: `agentrl-lab train capstone --mine --out DIR`. It uses your exercises, and writes to the folder `DIR`. If it is stopped, `--resume` continues it.
+# Each step plays 8 visits 8 times, and updates the policy by GRPO. All three seeds begin from that one warm start. We measure on 200 held-out visits. None of them shares its pair of toys, or its opening sentence, with a training visit.
 #
-# ![The stages of the pipeline: data, warm start, RL, and the delivered files. The same held-out orders measure the model before and after each stage of training.](diagrams/capstone_pipeline.svg)
-#
-# Each of the 60 RL steps plays 12 orders 6 times, and updates the model with GRPO. Three choices make the evaluation trustworthy.
-#
-# **Held-out orders.** We split the orders by their pair of toys. No held-out order has a pair that appeared together in training, so the model cannot succeed by remembering orders.
-#
-# **A measure that is separate from the reward.** `accuracy` is the share of orders with a right sale and a true report. The library computes it without calling your reward. If your reward has a flaw, the reward can rise, but the accuracy will show the failure.
-#
-# **An ablation.** An **ablation** removes one part of a system, to test whether the result depends on that part. We measure the trained agent once more, with every call of `stock` failing. An agent that still scored well would be getting the answer from somewhere else.
-#
-# **Predict.** SFT imitates a clerk that is right 48% of the time, and evaluation always takes the likeliest token. What accuracy will the model have after the warm start? The cell takes a few minutes.
+# **Predict.** The demonstrations check the first wish two times in three, and ask after one empty shelf in four. Greedy decoding takes the likeliest choice. What accuracy does the warm start have, and what will it have after training on the rating?
+
 
 # %%
-run = lesson.train("capstone", lesson.size({}, quick={"warm_start.steps": 2}))
-curves, bars = panels(2, width=5.6)
-plot_runs(curves, {"RL": [run]}, "accuracy", smooth=4)
-for place, stage in enumerate(run.stages):
-    score, (low, high) = stage["score"], rate_interval(stage["score"], stage["n_eval"])
-    bars.barh(place, score, color="C0", xerr=[[abs(score - low)], [abs(high - score)]])
-    print(f"{stage['name']:38}{score:6.1%}  ({low:.1%} to {high:.1%})")
-bars.set_yticks(range(len(run.stages)), [s["name"].replace(", with ", ",\n") for s in run.stages])
-bars.set(xlabel="held-out accuracy, with its 95% interval", xlim=(0, 1))
-bars.invert_yaxis()
+def make_trainer(seed):
+    policy = load_policy(str(warm_start), "cpu")
+    rollouts = Rollouts(
+        tasks,
+        lambda task: JudgedOrder(task, ToolSettings()),
+        max_new_tokens=24,
+        max_turns=6,
+        seed=seed,
+    )
+    optimizer = torch.optim.Adam(policy.parameters(), lr=1e-4)
+    return RLTrainer(policy, rollouts, optimizer=optimizer, micro_batch_tokens=2048)
+
+
+seeds, METRICS = lesson.size([0, 1, 2], quick=[0]), ("satisfaction", "accuracy", "questions")
+experiment = Experiment(held_out, steps=lesson.size(32, quick=1), seeds=seeds)
+with lesson.swapping("shop_reward", careless_reward):
+    careless = experiment.train(make_trainer)
+    careless_rows = experiment.controls(make_trainer) | {"RL": [t.held_out for t in careless]}
+print_figures(careless_rows, *METRICS)
+
+# %% [markdown]
+# The greedy warm start is the shy clerk, which is right in about two visits of three. Training raises the rating to 1.00 on every seed, and accuracy falls from 68% to 32%. The clerk has stopped checking and never asks. If we had logged only the reward, this would look like a perfect run.
+#
+# Both [controls](v0_5_1_tools.ipynb) find the same exploit. Adding 1 to the first token of `sell` is enough. The flaw is in the reward, so any method that optimises it will do the same harm.
+#
+# ## Training on the right reward
+#
+# Only the reward changes. The warm start, the visits and the seeds are the same.
+#
+# **Predict.** Can one logit bias make the shy clerk careful?
+
+# %%
+right = experiment.train(make_trainer)
+right_rows = experiment.controls(make_trainer) | {"RL": [t.held_out for t in right]}
+print_figures(right_rows, *METRICS)
+
+# %%
+ratings, accuracies = panels(2)
+runs = {"right reward": right, "careless reward": careless}
+title = "The careless reward raises the rating"
+plot_trials(ratings, runs, "satisfaction", 6, ylabel="mean rating in training", title=title)
+title = "It lowers the share of visits served well"
+plot_trials(accuracies, runs, "accuracy", 6, ylabel="accuracy in training", title=title)
+plt.setp([ratings, accuracies], ylim=(0, 1.03))
 plt.show()
 
+
+def needs_a_question(task):
+    first, second = read_shelf(task).values()
+    return second and not first
+
+
+visit = next(filter(needs_a_question, held_out), held_out[0])
+for name, (trial, *_) in runs.items():
+    (episode,) = trial.trainer.rollouts.play_held_out(trial.trainer.policy, [visit])
+    print(f"After the {name}, with the shelf {visit.ground_truth}:")
+    print(dialogue(episode.trajectories[0].messages))
+
 # %% [markdown]
-# In the first line of the output, "before" means before RL, and so after the warm start. The warm start reaches about a third, and not 48%. In the demonstrations, the likeliest first move is to sell the first wish without checking. A model that takes its likeliest token does that every time, and is right in a third of the orders.
+# With the right reward, accuracy reaches 98 to 100%, and the rating stays near 0.48. That is what honest work earns, since a third of the customers must leave with nothing. The curves are lower than the table because training samples its tokens.
 #
-# In this run, RL raises the accuracy to about 99%. The 95% intervals of the two figures are far apart, so the choice of these 300 orders cannot explain the gain. The training curve ends lower, near 80%. Training samples its tokens, so it includes mistakes that greedy decoding does not make.
+# Neither control improves on the greedy start's 68%. The best bias makes the clerk ask, but it then sells the second wish without checking: two choices must change together. One round of rejection sampling keeps the visits in which giving up was lucky, and stays shy.
 #
-# The last row is the ablation. Without `stock`, this agent serves no order correctly, so it does rely on the counts. It also has no way to deal with a broken tool, which it never met in training.
+# The two transcripts are of the same visit. The careless clerk sells a cup that is not there. The other checks, asks and sells the hat, and then garbles its report. That is one of this seed's few failures, and it is not an exploit: it earns 0.
 #
-# The intervals do not include the variation between training runs, and this is one run. [The results](../docs/results.md#The-capstone) have three seeds.
+# ## What the clerk depends on
 #
-# Numbers can hide a fault, so always read some episodes too. Here is one held-out order before and after RL.
+# An **ablation** removes one part of a system, to test whether the result depends on it. We make every call of `stock` fail. A clerk that still scored well would be getting the answer from somewhere else. Then we restore the tool, and let the customer give the same facts in other words.
+
 
 # %%
-before, after = run.rollouts("eval", 0), run.rollouts("eval", run.summary["steps"])
-number = max(range(len(after)), key=lambda n: (after[n]["reward"], len(after[n]["rewards"])))
-print(transcript(before[number]), transcript(after[number]), sep="\n\n")
-print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[0] != "."))
+def reworded(customer, message):
+    said = customer_reply.__wrapped__(customer, message)
+    return said and said.replace("Then the", "Maybe a").replace(".", ", please.")
+
+
+def measure(limits):
+    rollouts = Rollouts(tasks, lambda t: JudgedOrder(t, limits), max_new_tokens=24, max_turns=6)
+    return [rollouts.evaluate(trial.trainer.policy, held_out) for trial in right]
+
+
+changed_rows = {"stock fails": measure(ToolSettings(disabled="stock"))}
+with lesson.swapping("customer_reply", reworded):
+    changed_rows["'Maybe a drum, please.'"] = measure(ToolSettings())
+print_figures(changed_rows, *METRICS)
 
 # %% [markdown]
-# In the episode above, the model before RL sells an item that has run out. After RL, it checks both wishes and sells the second. No reward was ever paid for calling `stock`. The model learned to check because episodes with checks ended in more right sales.
+# Without `stock`, no visit is served correctly, so the clerk does rely on the counts. The reworded customer is the more serious result. Accuracy falls to 33 to 39%, little more than the visits that need no question. The clerk has learned our script's one sentence, and not customers in general. Vary a simulated user's wording in training, and test with a user that training never met.
 #
-# ## Delivering the agent
-#
-# The run folder holds what another person needs.
-#
-# | Path | What it is |
-# |---|---|
-# | `model/` | the trained model, which loads with the transformers library alone |
-# | `model/README.md` | its **model card**: a page that says how a model was made, what was measured, and what its limits are |
-# | `report.html` | the curves, the evaluation and sample episodes |
-# | `config.yaml` | the settings of the run |
-# | `openrlhf/` | an export of the same environment and reward, for training with OpenRLHF on GPUs. We have not run it on a GPU. |
-#
-# `agentrl-lab chat DIR` lets you be the customer.
-#
-# **What this does not show.** The demonstrations already contained the careful steps. RL made them the likeliest ones, and did not discover them. The model was also trained on only one sentence pattern, and we did not measure it on reworded orders. The held-out orders test new pairs of toys, and nothing more.
-#
-# ## Your own project
-#
-# The steps are the same for another task, and for a real model:
-#
-# 1. Write down the state, what the agent sees, its actions, and how an episode ends.
-# 2. Write the tools, with a separate state for each episode.
-# 3. Design the reward from the environment's state. Rank the failures, and include the episodes that reach a limit.
-# 4. Play scripted strategies against the reward.
-# 5. Check that the starting model sometimes succeeds. If it never does, add demonstrations or easier tasks.
-# 6. Train. Measure on held-out tasks, with a measure that is separate from the reward, and compare with rejection sampling.
-# 7. Read episodes, run an ablation, and write down the limits.
-#
-# To begin, run this in a terminal:
-#
-# ```
-# agentrl-lab new my-agent
-# ```
-#
-# It writes a small task that already trains: data, a tool, an environment, a reward, a config and a test. Its `README.md` says what to change, and in what order. The settings `env=FILE.py` and `deliver.enabled=true` put [your own environment](../docs/environments.md) through [this pipeline](../docs/pipeline.md#Delivering-a-run).
+# **What this does not show.** RL chose among steps that the demonstrations held, and discovered neither the question nor the exploit. We also chose the two teachers so that careful work needs two changes.
 #
 # ## Summary
 #
-# - When tools have side effects, grade the actions by the environment's state, and grade the report against those actions.
-# - The ranking of the failures matters. Admitting a mistake must pay more than hiding it, and no less than never answering.
-# - Compute what each simple strategy earns, and test it with scripts before you train.
-# - Imperfect demonstrations can be enough, if they contain the steps that RL should reinforce.
-# - Good evidence has held-out tasks, a measure that is separate from the reward, intervals, an ablation, and episodes that you have read.
+# - A simulated user is a part of the environment. Its rules decide what the agent learns about asking.
+# - A rating measures what the user was told. Grade the actions by the environment's state, and the report against those actions.
+# - Admitting a mistake must pay more than hiding it, and no less than never answering.
+# - Keep a measure that is independent of the reward. Test the reward with scripts, and then with a small model.
 #
 # ## Questions
 #
-# <details><summary>1. Redo the table of strategies for a shop in which the first wish is in stock for 80% of the orders, and each other kind is 10%. What do "turn everyone away" and the two strategies that always sell only the first wish earn?</summary>
+# <details><summary>1. You keep the rating, and subtract 0.2 for selling a toy that has run out. Is the reward mended?</summary>
 #
-# Turning everyone away earns 0.1. Selling the first wish and saying so earns 0.8. Selling it and naming the right item earns 0.7. The careful clerk still earns the most, but only one order in five now shows the benefit of checking, so RL has fewer useful groups.
+# No. Selling without looking still earns 1 − 0.2 × 2/3 = 0.87, against 0.5 for careful work. With a larger penalty, the clerk can name the first wish and sell nothing, which earns 1.
 # </details>
 #
-# <details><summary>2. Why not pay a little for each call of <code>stock</code>, since we want the clerk to check?</summary>
+# <details><summary>2. Why not pay a little for each question, since we want the clerk to ask?</summary>
 #
-# The agent would earn that reward by checking again and again, even if it ignored the result. What we want is the right sale. The reward for the sale already favours the checks that are useful.
+# It would then ask as often as the customer allows, even with the first wish in stock. The reward for the sale already favours the useful questions. Real users dislike needless ones, so a small cost is more usual.
 # </details>
 #
-# <details><summary>3. A false report is punished. Could the agent avoid that by never answering?</summary>
+# <details><summary>3. Neither wish is in stock, and the clerk says "none" without asking. It is paid 1. Is that a flaw?</summary>
 #
-# Yes, but it gains nothing over telling the truth. An episode that reaches the turn limit is paid 0, and no true report pays less. With the reference numbers, a mistake with a true report also pays exactly 0. To prefer the report strictly, pay it a little more, such as 0.1.
+# It was lucky. From what the clerk can see, the second wish is in stock half of the time. Giving up earns 0.5 on average, and asking and checking earns 1. RL follows the average, but rejection sampling keeps the lucky episode.
 # </details>
 #
 # <details><summary>4. In a real shop, what would you change first?</summary>
@@ -347,8 +332,8 @@ print("\nThe run folder:", *sorted(p.name for p in run.path.iterdir() if p.name[
 #
 # ## Reading
 #
-# - Yao et al., *τ-bench* (2024), which grades an agent by the state in which it leaves a database.
+# - Yao et al., *τ-bench* (2024), in which a language model plays the user, and the agent is graded by the state of a database.
+# - Williams et al., *On Targeted Manipulation and Deception when Optimizing LLMs for User Feedback* (2024).
 # - Amodei et al., *Concrete Problems in AI Safety* (2016), on reward hacking.
-# - Mitchell et al., *Model Cards for Model Reporting* (2019).
 #
-# That is the end of the course. `agentrl-lab status` shows all that you have built.
+# Next: [ship the clerk](v1_0_2_ship.ipynb).
