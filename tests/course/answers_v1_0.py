@@ -48,7 +48,7 @@ WRONG = {
     ],
     "customer_reply": [
         (ASKS, "True", "asks for no other wish"),
-        (ASKS, '"other" in message.lower() or "else" in message', "whole words"),
+        (ASKS, 're.search("other|else", message.lower())', "whole words"),
         (ASKS, '{"else", "other", "another"} & {*message.lower().split()}', "punctuation"),
         ("message.lower()", "message", "any case"),
         ('"?" not in message', 'not message.endswith("?")', "missed a question"),
