@@ -56,7 +56,8 @@ def test_granite_learns_snips(folder, public, monkeypatch):
 def test_granite_learns_svamp(folder, public, monkeypatch):
     monkeypatch.setenv("AGENTRL_LAB_DATA", str(public("svamp").parent))
     print(describe(results := granite.svamp(folder / "svamp")))
-    for rung, below in ("SFT", "best prompt"), ("SFT and RL", "SFT"):
+    two = "two operations, SFT and RL", "two operations, best prompt"
+    for rung, below in ("SFT", "best prompt"), ("SFT and RL", "SFT"), two:
         change, margin = gain(results, rung, below, "lenient_accuracy")
         assert change > margin
 

@@ -2,7 +2,7 @@
 trainer: rl
 model: ibm-granite/granite-4.0-350m
 env: tools
-steps: 12
+steps: 36
 data:
   train: svamp
 reward: calculated_answer
