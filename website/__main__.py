@@ -31,9 +31,8 @@ def build(out: Path, repository: Repository | None) -> None:
             print(f"Building the pages in {language}", flush=True)
             site, source = Site(edition, language, repository), Path(scratch) / language
             site.write(source)
-            options = ["-q", "-W", "-c", HERE, "-d", source / ".doctrees"]
-            options += ["-D", f"language={'zh_CN' if language == 'zh' else 'en'}"]
-            _run("sphinx", *options, source, folder)
+            locale = f"language={'zh_CN' if language == 'zh' else 'en'}"
+            _run("sphinx", "-qW", "-D", locale, "-c", HERE, "-d", source / ".trees", source, folder)
             if repository:
                 site.write_hosted(folder)
             linked |= site.linked

@@ -10,7 +10,7 @@ from translations.links import github_anchor
 
 project = html_title = "AgentRL-Lab"
 extensions = ["myst_nb", "website.formulas"]
-exclude_patterns = [".doctrees"]
+exclude_patterns = [".trees"]
 smartquotes = False
 highlight_language = "none"
 myst_enable_extensions = ["dollarmath"]

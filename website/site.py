@@ -58,8 +58,8 @@ class Site:
         for picture in self.edition.diagrams:
             (source / picture).parent.mkdir(exist_ok=True)
             shutil.copy(self.edition.root / in_language(picture, self.language), source / picture)
-        for picture in self.edition.root.glob("docs/*.png"):
-            shutil.copy(picture, source / "docs")
+        for plot in self.edition.root.glob("docs/*.png"):
+            shutil.copy(plot, source / "docs")
 
     def write_hosted(self, built: Path) -> None:
         """The notebooks that the buttons open, beside their pages."""

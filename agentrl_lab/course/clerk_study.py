@@ -64,7 +64,7 @@ def record(out: Path) -> dict[str, Any]:
         "SFT, greedy": measured("sft", run.path / "warm-start" / "model", "clerk", {}),
         "RL, greedy": measured("rl", run.path / "model", "clerk", {}),
     }
-    models = {
+    models: dict[str, str | Path] = {
         "untrained": MODEL,
         "SFT": run.path / "warm-start" / "model",
         "RL": run.path / "model",

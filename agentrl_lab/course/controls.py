@@ -75,7 +75,7 @@ def best_logit_bias(
 def bias_slopes(policy: Policy, rollouts: Rollouts, tasks: Sequence[Task]) -> Tensor:
     """(vocabulary,): the policy gradient with respect to each token's bias, up to a factor."""
     played = rollouts.play_held_out(policy, tasks, temperature=1.0, samples=GROUP_SIZE)
-    episodes, advantages = [], []
+    episodes, advantages = list[Episode](), []
     for group in by_seat(by_task(played, GROUP_SIZE)):
         episodes += group
         for episode in group:
