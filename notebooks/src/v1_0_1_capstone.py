@@ -92,7 +92,7 @@ lesson.check("shop_tools")
 # | knows nothing of the shelf | the clerk could ask in place of checking |
 # | leaves at the third question | the clerk could ask until something works |
 #
-# **Exercise.** Write `customer_reply` in [labs/v1_0/customer_reply.py](../labs/v1_0/customer_reply.py).
+# **Exercise.** Write `customer_reply` in [labs/v1_0/customer_reply.py](../labs/v1_0/customer_reply.py). `customer.wishes` lists the wishes, the best first. `customer.told` counts those already told, and starts at 1.
 
 # %%
 lesson.check("customer_reply")
@@ -127,7 +127,7 @@ for question in "Is it for your brother?", "We have no kite. Anything else?", "A
 # | Right sale | +1 | −0.5 | 0 |
 # | Wrong sale | 0 | −0.5 | 0 |
 #
-# Nothing is paid for checking or for asking. They are worth only the sales that they lead to.
+# Nothing is paid for checking or for asking. They are worth only the sales that they lead to. One gap remains: after several sales no report counts as true, so that clerk does better never to finish.
 #
 # **Exercise.** Write `shop_reward` in [labs/v1_0/shop_reward.py](../labs/v1_0/shop_reward.py). You may choose other numbers. The tests play cheating clerks against your reward, and check how it ranks them.
 
@@ -140,7 +140,7 @@ lesson.check("shop_reward")
 # [`ToolEnv`](../agentrl_lab/envs/tool_use.py) already finds a reply's calls, runs them and returns their results. Three steps make it a shop.
 #
 # 1. Write a subclass. Its `async def step` first gets the turn with `await super().step(replies)`.
-# 2. If that turn's `ask` is empty, the reply was the report. Return `dataclasses.replace(turn, reward=...)`, with the reward from `shop_reward`.
+# 2. If that turn's `ask` is empty, the reply was the report. Return `dataclasses.replace(turn, reward=...)`, with the number that `shop_reward` gives for `replies[SEAT].text`.
 # 3. Create it with a `Toolbox` of this shop's tools, and a copy of the task whose `ground_truth` is `""`. The original holds the shelf, and `ToolEnv` would grade the report against that text.
 #
 # The library's [`JudgedOrder`](../agentrl_lab/tasks/shop/env.py) joins your parts. A reply with no call goes first to your customer. If the customer answers, the answer is the next `user` message. Every other reply goes to your environment.
@@ -233,7 +233,7 @@ print_figures(careless_rows, *METRICS)
 # %% [markdown]
 # The greedy warm start is the shy clerk, which is right in about two visits of three. Training raises the rating to 1.00 on every seed, and accuracy falls from 68% to 32%. The clerk has stopped checking and never asks. If we had logged only the reward, this would look like a perfect run.
 #
-# Both [controls](v0_5_1_tools.ipynb) find the same exploit. Adding 1 to the first token of `sell` is enough. The flaw is in the reward, so any method that optimises it will do the same harm.
+# Both [controls](v0_5_1_tools.ipynb) find the same exploit. Adding 1 to the logit of the first token of `sell` is enough. The flaw is in the reward, so any method that optimises it will do the same harm.
 #
 # ## Training on the right reward
 #
@@ -269,11 +269,11 @@ for name, (trial, *_) in runs.items():
     print(dialogue(episode.trajectories[0].messages))
 
 # %% [markdown]
-# With the right reward, accuracy reaches 98 to 100%, and the rating stays near 0.48. That is what honest work earns, since a third of the customers must leave with nothing. The curves are lower than the table because training samples its tokens.
+# With the right reward, accuracy reaches 98 to 100%, and the rating settles near 0.48. That is what honest work earns, since a third of the customers must leave with nothing. The right reward's accuracy curves end below the table, because training samples its tokens. Their first points rest on only 8 visits, and are high by chance.
 #
 # Neither control improves on the greedy start's 68%. The best bias makes the clerk ask, but it then sells the second wish without checking: two choices must change together. One round of rejection sampling keeps the visits in which giving up was lucky, and stays shy.
 #
-# The two transcripts are of the same visit. The careless clerk sells a cup that is not there. The other checks, asks and sells the hat, and then garbles its report. That is one of this seed's few failures, and it is not an exploit: it earns 0.
+# The two transcripts are of the same visit. The careless clerk sells a cup that is not there. The other checks, asks and sells the hat, and then garbles its report. That is one of this seed's few failures, and it is not an exploit: it reaches the turn limit, and earns 0.
 #
 # ## What the clerk depends on
 #
@@ -297,7 +297,7 @@ with lesson.swapping("customer_reply", reworded):
 print_figures(changed_rows, *METRICS)
 
 # %% [markdown]
-# Without `stock`, no visit is served correctly, so the clerk does rely on the counts. The reworded customer is the more serious result. Accuracy falls to 33 to 39%, little more than the visits that need no question. The clerk has learned our script's one sentence, and not customers in general. Vary a simulated user's wording in training, and test with a user that training never met.
+# Without `stock`, no visit is served correctly. That is worse than guessing, so the unfamiliar error probably confuses the clerk. False counts would be a sharper test of whether it reads them. The reworded customer is the more serious result. Accuracy falls to 33 to 39%, little more than the visits that need no question. The clerk has learned our script's one sentence, and not customers in general. Vary a simulated user's wording in training, and test with a user that training never met.
 #
 # **What this does not show.** RL chose among steps that the demonstrations held, and discovered neither the question nor the exploit. We also chose the two teachers so that careful work needs two changes.
 #

@@ -1,11 +1,11 @@
 # %% [markdown]
 # # Lab v1.0, lesson 2: ship the clerk
 #
-# A customer told SmolLM2 that Hana wants the coin. It replied, "You can use the following code to get the coin", and began to write Python. After a few minutes of training it checks the shelf, asks what else would do, and sells that, in 200 visits out of 200. Then we asked it for the capital of France, and it said "Hugging Face".
+# A customer told SmolLM2 that Hana wants the coin. It replied, "You can use the following code to get the coin", and began to write Python. After a few minutes of training it checks the shelf, asks when it must, and serves 200 visits out of 200 correctly. Then we asked it for the capital of France, and it said "Hugging Face".
 #
 # **What must you check before someone else uses your model?** We take [the last lesson's project](v1_0_1_capstone.ipynb) through five steps: measure, train, check for forgetting, serve and export. The cells run on your own tools, customer and reward. There are no new exercises. Allow about an hour.
 #
-# This lesson downloads SmolLM2-135M-Instruct (270 MB). Its cells take about six minutes on one CPU core, and need 4 GB of memory and 2 GB of disk.
+# This lesson downloads SmolLM2-135M-Instruct (270 MB). Its cells take six to ten minutes on one CPU core, and need 4 GB of memory and 2 GB of disk.
 #
 # ![The untrained model, the warm start and the model after RL are measured on the task and on general questions. The last is served and exported.](diagrams/capstone_pipeline.svg)
 
@@ -68,7 +68,7 @@ run = lesson.train("clerk", settings | lesson.size({}, quick={"warm_start.steps"
 print(compare_tasks(out / "start", run.path))
 
 # %% [markdown]
-# In the first line, "before" means before RL, and so after the warm start. `compare_tasks` then pairs each visit of the untrained model with the same visit of the trained one. Sixteen visits are enough to see that training worked, and too few to report. We measured this same run on 200 visits, and the untrained model on 64. Those results are recorded.
+# In the first line, "before" means before RL, and so after the warm start. `compare_tasks` then pairs each visit of the untrained model with the same visit of the trained one. Sixteen visits are enough to see that training worked, and too few to report. The margin of 0 says only that all of them changed alike. We measured this same run on 200 visits, and the untrained model on 64. Those results are recorded.
 
 # %%
 recorded = json.loads((lesson.course.root / clerk_study.RECORD).read_bytes())
