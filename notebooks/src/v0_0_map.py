@@ -282,7 +282,7 @@ plt.show()
 # Where a lesson says "Predict", decide on your answer before you run the next cell. A wrong prediction shows you what you had not yet understood.
 #
 # Every lesson runs on two CPU cores. Outside lab v0.7 and the last lesson they run offline, on a model of only a million parameters. That is enough to show how each method works and how it fails, though [not what a large model can learn](../docs/tiny-model.md#What-it-does-not-show).
-# Those lessons download [real models](../docs/models.md) of well under a billion parameters, and each says what it needs. The optional runs with OpenRLHF need a download too.
+# Three of those lessons download [real models](../docs/models.md) of well under a billion parameters, and each says what it needs. The optional runs with OpenRLHF need a download too.
 #
 # Each lesson says how much time to allow. Once you have started an exercise, `agentrl-lab start` opens the lesson that you have reached.
 # [Taking the course](../docs/course.md) covers grading and hints, and [the glossary](../docs/glossary.md)

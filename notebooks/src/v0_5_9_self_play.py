@@ -193,7 +193,7 @@ plt.show()
 #
 # This is one seed. Each cell has only 11 games, so the cells with `random` are mostly luck. [The example](../examples/nim/nim.yaml) solves piles of up to 23 stones on three seeds.
 #
-# Rejection sampling gets as many games of self-play, and imitates the winners' moves. The logit bias is chosen against `perfect` itself, which favours it.
+# Now the two controls. Rejection sampling gets as many games of self-play, and imitates the winners' moves. The logit bias is chosen against `perfect` itself, which favours it.
 
 
 # %%

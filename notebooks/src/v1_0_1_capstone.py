@@ -297,9 +297,9 @@ with lesson.swapping("customer_reply", reworded):
 print_figures(changed_rows, *METRICS)
 
 # %% [markdown]
-# Without `stock`, no visit is served correctly. That is worse than guessing, so the unfamiliar error probably confuses the clerk. False counts would be a sharper test of whether it reads them. The reworded customer is the more serious result. Accuracy falls to 33 to 39%, little more than the visits that need no question. The clerk has learned our script's one sentence, and not customers in general. Vary a simulated user's wording in training, and test with a user that training never met.
+# Without `stock`, no visit is served correctly. That is worse than guessing, so the unfamiliar error probably confuses the clerk. False counts would be a sharper test of whether it reads them. The reworded customer is the more serious result. Accuracy falls to between 33 and 39%, little more than the visits that need no question. The clerk has learned our script's one sentence, and not customers in general. Vary a simulated user's wording in training, and test with a user that training never met.
 #
-# **What this does not show.** RL chose among steps that the demonstrations held, and discovered neither the question nor the exploit. We also chose the two teachers so that careful work needs two changes.
+# **What this does not show.** RL chose among steps that the demonstrations held, and discovered neither the question nor the exploit. We also chose the two scripts so that careful work needs two changes.
 #
 # ## Summary
 #

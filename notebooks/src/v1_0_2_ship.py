@@ -232,7 +232,7 @@ else:
 #
 # <details><summary>1. SFT did the work here. When would this project need RL?</summary>
 #
-# When nobody can script the right behaviour, but the result can still be checked. That was the last lesson's case: the logs were imperfect, and the reward found a better clerk than either teacher.
+# When nobody can script the right behaviour, but the result can still be checked. That was the last lesson's case: the logs were imperfect, and the reward found a better clerk than either script.
 # </details>
 #
 # <details><summary>2. Your model has forgotten something that its users need. What can you change?</summary>
