@@ -13,6 +13,7 @@ from agentrl_lab.course.notebooks import KERNEL, SETUP
 from agentrl_lab.runs.replay import replay_html
 
 FOLDED = {"tags": ["hide-input"]}
+SET_UP = re.compile(r".*^(lesson = Lesson|use_course_style)\(\)", re.S | re.M)
 DRAWS = re.compile(r"\bpanels\(|\bplt\.")
 EXPERIMENTS = re.compile(r"\blesson\.(?!size)|\.backward\(|\.step\(")
 SUMMARY = re.compile(r"<details><summary>(\d+\b)?(.*?)</summary>", re.S)
@@ -54,13 +55,14 @@ def _with_replays(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
 
 
 def _folded(cell: NotebookNode) -> list[NotebookNode]:
-    """Imports are folded away, and so is the end of a cell if it only draws."""
+    """The set-up is folded away, and so is the end of a cell if it only draws."""
     try:
         statements = ast.parse(cell.source).body
     except SyntaxError:  # a magic command
         return [cell]
-    if "Lesson()" in cell.source and not cell.outputs:
-        return [new_code_cell(cell.source, metadata=FOLDED)]
+    if found := SET_UP.match(cell.source):
+        rest = new_code_cell(cell.source[found.end() :].strip(), outputs=cell.outputs)
+        return [new_code_cell(found[0], metadata=FOLDED), *(_folded(rest) if rest.source else [])]
     first = next((each for each in statements if DRAWS.search(ast.unparse(each))), None)
     if first is None or isinstance(first, ast.FunctionDef):
         return [cell]

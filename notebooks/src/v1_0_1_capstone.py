@@ -113,7 +113,7 @@ for question in "Is it for your brother?", "We have no kite. Anything else?", "A
 #
 # **A careless reward.** Shops ask for a rating at the door, and it is natural to train on it. Our `satisfaction` is 1 if the report names the first wish, 0.5 if it names the second, and otherwise 0. But the customer has not yet opened the box. The rating measures what the customer was told, and an honest "none" gets the lowest one.
 #
-# **The right reward** reads the state of the shop. Two facts describe a finished visit:
+# **The right reward.** It reads the state of the shop. Two facts describe a finished visit:
 #
 # - The *sale is right* if the clerk sold the best wish in stock, exactly once, or nothing when neither is in stock.
 # - The *report is true* if it names the one item that was sold, or says `none` when nothing was.

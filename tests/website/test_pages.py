@@ -40,10 +40,13 @@ def test_another_host_gets_no_buttons(tmp_path):
 
 def test_drawing_is_folded_but_an_experiment_is_not():
     output = new_output("stream", text="1\n")
-    drawing = new_code_cell("x = 1\naxes = panels()\nplt.show()", outputs=[output])
+    drawing = new_code_cell(
+        "lesson = Lesson()\nx = 1\naxes = panels()\nplt.show()", outputs=[output]
+    )
     training = new_code_cell("axes = panels()\naxes.plot(lesson.build(f))")
     cells = [new_markdown_cell("# A\n"), new_code_cell(SETUP), drawing, training]
-    _, work, folded, whole = for_reading(new_notebook(cells=cells), {}).cells
+    _, set_up, work, folded, whole = for_reading(new_notebook(cells=cells), {}).cells
+    assert (set_up.source, set_up.metadata) == ("lesson = Lesson()", folded.metadata)
     assert (work.source, work.metadata, whole.metadata) == ("x = 1", {}, {})
     assert (folded.metadata.tags, folded.outputs) == (["hide-input"], [output])
 
