@@ -40,6 +40,7 @@ def test_smollm_learns_to_walk(folder):
         results, "GoToLocal, curriculum", "GoToLocal, RL in small rooms", "accuracy"
     )
     assert change > margin
+    assert accuracy(results, "GoToLocal, more RL") >= 0.8
 
 
 @pytest.mark.slow

@@ -56,6 +56,8 @@ def study(folder: Path) -> Row:
     )
     grown = ladder.train("curriculum", UNMEASURED | CURRICULUM | {"model": folder / "rl-0"})
     ladder.test("GoToLocal, curriculum", grown.path, LARGER, small)
+    longer = ladder.train("longer", UNMEASURED | LARGER | {"model": grown.path, "steps": 28})
+    ladder.test("GoToLocal, more RL", longer.path, LARGER, "GoToLocal, curriculum")
     return ladder.save()
 
 
