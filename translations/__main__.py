@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from agentrl_lab.course.catalogue import Course
-from agentrl_lab.course.graphs import draw
+from agentrl_lab.course.graphs import draw, stamp
 from agentrl_lab.course.language import in_language
 from agentrl_lab.course.notebooks import has_edits
 from agentrl_lab.utils.files import write_text
@@ -24,18 +24,18 @@ def generate(course: Course, *, check: bool) -> list[str]:
     problems = [line for each in edition.catalogues.values() for line in each.problems()]
     files = {root / name: text for name, text in edition.files().items()}
     files |= {each.path: each.text() for each in edition.catalogues.values()}
-    pictures = {root / in_language(name, "zh"): name for name in edition.diagrams}
+    graphs = {root / in_language(name, "zh"): graph for name, graph in edition.diagrams.items()}
     stale = [path for path, text in files.items() if _read(path) != text]
-    stale += [root / in_language(name, "zh") for name in edition.stale_diagrams()]
+    stale += [path for path, graph in graphs.items() if stamp(graph) not in _read(path)]
     for path in stale:
         if check:
             problems.append(f"{path.relative_to(root)} is out of date. Run: python -m translations")
         elif path.suffix == ".ipynb" and path.exists() and has_edits(path):
             problems.append(f"{path.name} has edits, which would be lost. Move it away first.")
         else:
-            write_text(path, files.get(path) or draw(edition.diagrams[pictures[path]]))
+            write_text(path, files.get(path) or draw(graphs[path]))
     present = {path for pattern in GENERATED for path in root.glob(pattern)}
-    orphans = sorted(present - files.keys() - pictures.keys())
+    orphans = sorted(present - files.keys() - graphs.keys())
     return problems + [f"{path.relative_to(root)} has no English original." for path in orphans]
 
 

@@ -9,7 +9,6 @@ import nbformat
 import yaml
 
 from agentrl_lab.course.catalogue import Course
-from agentrl_lab.course.graphs import stamp
 from agentrl_lab.course.hints import all_hints
 from agentrl_lab.course.language import in_language
 from agentrl_lab.course.notebooks import stamped
@@ -69,13 +68,6 @@ class Edition:
                 if anchor == style(english):
                     return style(chinese)
         return anchor
-
-    def stale_diagrams(self) -> list[str]:
-        def is_current(name: str) -> bool:
-            path = self.root / in_language(name, "zh")
-            return path.exists() and stamp(self.diagrams[name]) in path.read_text(encoding="utf-8")
-
-        return [name for name in self.diagrams if not is_current(name)]
 
     def _translate(self, page: str) -> None:
         name = PurePosixPath(page).with_suffix("").as_posix().removeprefix("notebooks/")

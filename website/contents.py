@@ -1,7 +1,7 @@
 """The site's contents: the labs in reading order, and then the manual as the README lists it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from nbformat import NotebookNode
@@ -9,12 +9,16 @@ from nbformat import NotebookNode
 from translations.links import headings, link
 
 FRONT, MAP = "website/index.md", "notebooks/v0_0_map.ipynb"
+RENAMED = {FRONT: "index", "README.md": "about"}
 COLON = re.compile(": |：")
 
 
-def contents(
-    pages: Mapping[str, NotebookNode], name_of: Callable[[str], str]
-) -> dict[str, list[str]]:
+def name_of(page: str) -> str:
+    """Its address within one language's site, with no suffix."""
+    return RENAMED.get(page) or str(PurePosixPath(page).with_suffix("")).replace("README", "index")
+
+
+def contents(pages: Mapping[str, NotebookNode]) -> dict[str, list[str]]:
     """For each page that has others under it, Sphinx's directives that list them."""
 
     def title(page: str) -> str:

@@ -14,19 +14,13 @@ from translations.edition import Edition, prose_cells, read_page
 from translations.links import github_anchor, link, relink
 from translations.specifications import add_specifications
 from website.cells import for_reading
-from website.contents import contents
+from website.contents import contents, name_of
 from website.hosted import Repository, for_hosting
 from website.sources import source_page
 
 PAGES = ["website/index.md", "README.md", "CHANGELOG.md", "docs/*.md", "labs/*/README.md"]
 PAGES += ["notebooks/*.ipynb"]
-RENAMED = {"website/index.md": "index", "README.md": "about"}
 UNTRANSLATED = "*本页属于参考手册，只有英文版。*"
-
-
-def name_of(page: str) -> str:
-    """Its address within one language's site, with no suffix."""
-    return RENAMED.get(page) or str(PurePosixPath(page).with_suffix("")).replace("README", "index")
 
 
 class Site:
@@ -44,7 +38,7 @@ class Site:
         self.linked: set[str] = set()
 
     def write(self, source: Path) -> None:
-        trees = contents(self.pages, name_of)
+        trees = contents(self.pages)
         for page, original in self.pages.items():
             notebook, name = self._relinked(page, original, relative=True), name_of(page)
             notebook.cells += map(nbformat.v4.new_markdown_cell, trees.get(page, []))

@@ -56,24 +56,24 @@ def record(out: Path) -> dict[str, Any]:
         return Run(out / name).result_episodes()
 
     run = train("clerk", {"model": MODEL} | QUICK_MEASURE, out=out / "run", resume=True)
-    rungs = {
-        "untrained, greedy": measured("greedy", MODEL, "clerk", UNTRAINED),
-        "untrained, sampled": measured(
-            "sampled", MODEL, "clerk", UNTRAINED | {"eval.temperature": 1}
-        ),
-        "SFT, greedy": measured("sft", run.path / "warm-start" / "model", "clerk", {}),
-        "RL, greedy": measured("rl", run.path / "model", "clerk", {}),
-    }
     models: dict[str, str | Path] = {
         "untrained": MODEL,
         "SFT": run.path / "warm-start" / "model",
         "RL": run.path / "model",
     }
+    rungs = {
+        "untrained, greedy": measured("greedy", MODEL, "clerk", UNTRAINED),
+        "untrained, sampled": measured(
+            "sampled", MODEL, "clerk", UNTRAINED | {"eval.temperature": 1}
+        ),
+        "SFT, greedy": measured("sft", models["SFT"], "clerk", {}),
+        "RL, greedy": measured("rl", models["RL"], "clerk", {}),
+    }
     general = {
         name: measured(f"general-{name}", model, "rlvr", general_questions())
         for name, model in models.items()
     }
-    writer = BatchedWriter(load_policy(str(run.path / "model")), 16, max_new_tokens=32)
+    writer = BatchedWriter(load_policy(str(models["RL"])), 16, max_new_tokens=32)
     with closing(Server(writer, "clerk")) as server:
         measured("served", f"{server.address}/v1", run.path / "config.yaml", {})
     return {
