@@ -269,7 +269,7 @@ for name, (trial, *_) in runs.items():
     print(dialogue(episode.trajectories[0].messages))
 
 # %% [markdown]
-# With the right reward, accuracy reaches 98 to 100%, and the rating settles near 0.48. That is what honest work earns, since a third of the customers must leave with nothing. The right reward's accuracy curves end below the table, because training samples its tokens. Their first points rest on only 8 visits, and are high by chance.
+# With the right reward, accuracy reaches 98 to 100%, and the rating settles near 0.48. That is what honest work earns, since a third of the customers must leave with nothing. The right reward's accuracy curves end below the table, because training samples its tokens. Their first points rest on only 8 visits each, so they say little about the start.
 #
 # Neither control improves on the greedy start's 68%. The best bias makes the clerk ask, but it then sells the second wish without checking: two choices must change together. One round of rejection sampling keeps the visits in which giving up was lucky, and stays shy.
 #
